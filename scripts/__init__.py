@@ -1,0 +1,1 @@
+"""The `neuronet` commands: options and printing, no logic."""
