@@ -1,0 +1,1 @@
+"""Bars, symbols, indicators and the state that the encoder sees."""
