@@ -36,7 +36,7 @@ def test_a_made_up_account_is_on_the_scale_of_a_real_one(monkeypatch):
     made = Teacher(MARKET, EURUSD, RULES).accounts(newest, generator())
     assert set(made.side) == {-1, 0, 1}
     for bar, vector, equity, side in zip(newest, *made, strict=True):
-        if side:
+        if side and abs(vector[6] + vector[7]) > 1e-4:  # the age is read back through the profit
             balance, lots = float(vector[0]) * 1000, float(vector[4] + vector[5])
             age = round(vector[8] * balance * 10 / abs(equity - balance))
             profit = EURUSD.profit(side * lots, MARKET.open[bar + 1 - age] + side * 8e-5, MARKET.close[bar])
@@ -48,6 +48,12 @@ def test_a_made_up_account_is_on_the_scale_of_a_real_one(monkeypatch):
             assert EURUSD.margin(lots, MARKET.close[bar]) <= balance / 2
             compared += 1
     assert compared > 50
+
+
+def test_made_up_equity_stays_positive_on_violent_bars():
+    bars = bars_of(*[(0, 5000, 0, 5000), (5000, 5000, 0, 0)] * 50)
+    made = Teacher(bars, EURUSD, RULES).accounts(np.arange(100), generator())
+    assert made.equity.min() >= 50 / 4 and np.isfinite(made.vector).all()
 
 
 def test_accounts_read_no_later_bar():

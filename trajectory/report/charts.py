@@ -105,7 +105,9 @@ def price(result: Result) -> Markup:
                 marker={"color": color, "symbol": shape, "size": 9 if len(trades) < 200 else 5},
             )
         )
-    return plot("price", traces, height=380, xaxis_type="date", yaxis_hoverformat=f".{result.symbol.digits}f")
+    span = _dates(bars.time[[0, -1]] + [0, bars.period]).tolist()
+    digits = f".{result.symbol.digits}f"
+    return plot("price", traces, height=380, xaxis_type="date", xaxis_range=span, yaxis_hoverformat=digits)
 
 
 def chance(result: Result) -> Markup:

@@ -18,6 +18,7 @@ NEGLIGIBLE_WEIGHT = 1e-6
 LONGEST_WALK = 256  # bars, for a discount near 1
 RUIN_PENALTY = 1000.0
 JUST_CLOSED_SHARE = 0.5  # of made-up accounts, in which a position closed during the newest bar
+LEAST_EQUITY = 0.25  # of a made-up balance: about where a stop-out would have come
 LEAST_LEVEL = 0.01  # of the oracle's take-profit and stop-loss values
 ORACLE_MIN_LOTS = 1.1  # in minimum lots
 ORACLE_EQUITY_A_LOT = 10_000.0
@@ -74,7 +75,7 @@ class Teacher:
             self.bars.time[newest],
         )
         # A large gain just taken must not leave the balance before it near 0, which the vector divides by.
-        before = np.maximum([balance - realised, equity - last_gain - closed_gain], balance / 2)
+        before = np.maximum([balance - realised, equity - last_gain - closed_gain], balance * LEAST_EQUITY)
         return Accounts(totals.vector(before[0], before[1], self.rules), equity, np.sign(lots).astype(np.int64))
 
     def _positions(self, newest: Any, balance: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats, Any]:
@@ -88,7 +89,7 @@ class Teacher:
         back = np.minimum(oldest, _first(profits < -balance[:, None] / 2))
         age = bars.time[newest] + bars.period - bars.time[_pick(rows, back)]
         profit = _pick(profits, back) - abs(lots) * symbol.lot_value(price) * self._spreads[newest]
-        return lots, profit, profits[:, 0], age
+        return lots, np.maximum(profit, (LEAST_EQUITY - 1) * balance), profits[:, 0], age
 
     def _ahead(self, newest: Any, count: int) -> tuple[Any, Any]:
         """Rows [..., count] of the next bars, and which exist; the others repeat the last."""
