@@ -1,0 +1,1 @@
+"""Turns layers into plans of operations and runs them on an OpenCL device. See docs/architecture.md."""

@@ -1,0 +1,1 @@
+"""The `.nnw` file format, in both directions."""
