@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
@@ -61,6 +62,7 @@ class COpenCLMy:
         self.name = device_name(device)
         self.is_cpu = _is_cpu(device)
         self.cores: int = device.max_compute_units
+        self.spent: Counter[str] | None = None
         lanes = min(max(device.native_vector_width_float, 4), 16)
         tiling = tiling or os.environ.get("NEURONET_TILING") or (f"cpu{lanes}" if self.is_cpu else "gpu")
         if tiling not in TILINGS:
@@ -76,6 +78,15 @@ class COpenCLMy:
             programs = str(platformdirs.user_cache_path("neuronet") / "programs")
             self.program = cl.Program(self.context, kernel_source()).build(options, cache_dir=programs)
         self._try_a_launch()
+
+    @contextlib.contextmanager
+    def profiling(self) -> Iterator[Counter[str]]:
+        """Inside the block every operation is launched by itself, and its nanoseconds are added up by name."""
+        self.spent = Counter()
+        try:
+            yield self.spent
+        finally:
+            self.spent = None
 
     @contextlib.contextmanager
     def explaining(self, action: str) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """A list of operations, scheduled and uploaded once, to be replayed."""
 
-import time
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
@@ -12,7 +11,7 @@ from .buffers import WIDEST_VECTOR, CBufferFloat, Space, padded
 from .device import opencl
 from .memory import Memory
 from .operations import Operation
-from .schedule import Launch, into_launches, into_waves, needed, place_temporaries, spread
+from .schedule import Launch, Wave, into_launches, into_waves, needed, place_temporaries, spread
 
 
 class Plan:
@@ -26,59 +25,60 @@ class Plan:
         self.waves = into_waves(needed(operations, pinned))
         self.scratch_end = place_temporaries(self.waves, scratch_start, pinned)
         memory.reserve_scratch(self.scratch_end)
-        self._upload(into_launches(self.waves, device.tiling, device.cores))
+        self.launches = Launches(memory, self.waves, into_launches(self.waves, device.tiling, device.cores))
 
-    def _upload(self, launches: list[Launch]) -> None:
+    def run(self, scratch: Any = None) -> None:
+        """Queues the launches. `scratch` puts another OpenCL buffer in the place of the net's scratch."""
+        device, scratch = self.memory.device, scratch or self.memory.scratch
+        if device.spent is None:
+            self.launches.enqueue(device.queue, scratch)
+        else:
+            self._run_timed(scratch, device.spent)
+
+    def _run_timed(self, scratch: Any, spent: Counter[str]) -> None:
         cl, device = opencl(), self.memory.device
         operations = [operation for wave in self.waves for operation in wave]
-        words, self._operation_starts = _encode(operations, launches)
-        self._sizes = []
-        self._labels = [[piece.operation for piece in launch[0]] for launch in launches]
+        apart = Launches(self.memory, self.waves, [spread([each], device.tiling, device.cores) for each in operations])
+        queue = cl.CommandQueue(device.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self.memory.finish()
+        events = apart.enqueue(queue, scratch)
+        queue.finish()
+        for operation, event in zip(operations, events, strict=True):
+            spent[operation.name] += event.profile.end - event.profile.start
+
+
+class Launches:
+    """The table that the kernel reads, on the device, and the ranges of it that are launched one after the other."""
+
+    def __init__(self, memory: Memory, waves: list[Wave], launches: list[Launch]) -> None:
+        cl, device = opencl(), memory.device
+        self._memory = memory
+        words, self._operation_starts = _encode([operation for wave in waves for operation in wave], launches)
+        self._first_operations = [launch[0][0].operation for launch in launches]
+        self._ranges = []
         first, group = 1, device.tiling.group  # PoCL would compile again for a global offset of 0
         for launch in launches:
-            self._sizes.append(((len(launch) * group,), (group,), (first * group,)))
+            self._ranges.append(((len(launch) * group,), (group,), (first * group,)))
             first += len(launch)
         with device.explaining("uploading a plan"):
             self._table = cl.Buffer(device.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=words)
             self._kernel = cl.Kernel(device.program, "RunOperations")
-        self._bound: tuple[Any, int] = (None, 0)
 
-    @property
-    def launches(self) -> int:
-        return len(self._sizes)
+    def __len__(self) -> int:
+        return len(self._ranges)
 
-    def run(self, scratch: Any = None) -> None:
-        """Queues the launches. `scratch` puts another OpenCL buffer in the place of the net's scratch."""
-        self._launch(self._sizes, scratch or self.memory.scratch)
-
-    def _launch(self, launches: list[Any], scratch: Any) -> None:
-        cl, memory = opencl(), self.memory
-        enqueue, queue, kernel = cl.enqueue_nd_range_kernel, memory.device.queue, self._kernel
-        if self._bound[0] is not scratch or self._bound[1] != memory.parity:
+    def enqueue(self, queue: Any, scratch: Any) -> list[Any]:
+        cl, memory, kernel = opencl(), self._memory, self._kernel
+        enqueue, events = cl.enqueue_nd_range_kernel, []
+        try:
             kernel.set_args(memory.buffer, scratch, self._table, np.int32(self._operation_starts[memory.parity]))
-            self._bound = scratch, memory.parity
-        for sizes in launches:
-            try:
-                enqueue(queue, kernel, *sizes)
-            except cl.Error as error:
-                operation = self._labels[self._sizes.index(sizes)][0]
-                action = f"launching kernel RunOperations for {operation.name} of {operation.layer or 'the net'}"
-                raise memory.device.failure(action, error) from error
-
-    def profile(self) -> Counter[str]:
-        """Runs the plan once, waiting for each operation by itself, and returns the microseconds by operation name."""
-        device = self.memory.device
-        operations = [operation for wave in self.waves for operation in wave]
-        self._upload([spread([operation], device.tiling, device.cores) for operation in operations])
-        spent: Counter[str] = Counter()
-        self.memory.finish()
-        for operation, sizes in zip(operations, self._sizes, strict=True):
-            start = time.perf_counter_ns()
-            self._launch([sizes], self.memory.scratch)
-            device.queue.finish()
-            spent[operation.name] += (time.perf_counter_ns() - start) // 1000
-        self._upload(into_launches(self.waves, device.tiling, device.cores))
-        return spent
+            for sizes in self._ranges:
+                events.append(enqueue(queue, kernel, *sizes))
+        except cl.Error as error:
+            operation = self._first_operations[len(events)]
+            action = f"launching kernel RunOperations for {operation.name} of {operation.layer or 'the net'}"
+            raise memory.device.failure(action, error) from error
+        return events
 
 
 def _encode(operations: list[Operation], launches: list[Launch]) -> tuple[NDArray[np.uint32], tuple[int, int]]:
