@@ -191,7 +191,7 @@ class CNeuronMHConvOCL(CNeuronConvOCL):
     def link(self) -> None:
         self.filters.expect(self.variables * self.window_out * (self._head_inputs + 1))
 
-    def _matrix(self) -> np.ndarray:
+    def _places(self) -> np.ndarray:
         """Which weight stands at each place of a plain [variables][window + 1][window_out] matrix, or -1."""
         reach, output = self._head_inputs, np.arange(self.window_out)
         head = output // self._head_outputs
@@ -202,7 +202,14 @@ class CNeuronMHConvOCL(CNeuronConvOCL):
             [np.where((tap >= 0) & (tap < read), output * (reach + 1) + tap, -1), np.where(read < 0, -1, bias)]
         )
         every = one + np.arange(self.variables)[:, None, None] * self.window_out * (reach + 1)
-        return np.where((one >= 0) & (every < self.filters.size), every, -1)
+        return np.where(one >= 0, every, -1)
+
+    def reads_past_its_weights(self) -> bool:
+        return bool(self._places().max() >= self.filters.size)
+
+    def _matrix(self) -> np.ndarray:
+        places = self._places()
+        return np.where(places < self.filters.size, places, -1)
 
     def forward(self, x: Tensor) -> Tensor:
         if (needed := self.variables * ((self.count - 1) * self.step + self.window)) > x.size:
