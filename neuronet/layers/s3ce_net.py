@@ -7,7 +7,7 @@ from ..engine.graph import Tensor
 from .base import CNeuronBaseOCL, Setup
 from .convolution import CNeuronConvOCL
 from .fields import integer, part
-from .normalization import CNeuronBatchNormOCL
+from .normalization import SILENT_SCALE, CNeuronBatchNormOCL
 from .params import CParams
 from .sew_resnet import CNeuronSpikeResNeXtBlock
 from .spiking import CNeuronSpikeActivation, CNeuronSpikeConv
@@ -33,14 +33,16 @@ class CNeuronSSAM(CNeuronSpikeActivation):
     key_size: int = integer()
     masked: int = integer(least=0)
 
-    def __init__(self, setup: Setup, units: int, window: int, heads: int, key_size: int, masked: float) -> None:
+    def __init__(
+        self, setup: Setup, units: int, window: int, heads: int, key_size: int, masked: float, scale: float = 1.0
+    ) -> None:
         super().__init__(setup, units * window)
         self.units, self.heads, self.key_size, self.masked = units, max(heads, 1), max(key_size, 1), int(masked != 0)
         width = self.heads * self.key_size
         self.qkv = CNeuronSpikeConv(setup, window, window, 3 * width, units)
         self.diagonal_bias = CParams(setup, units)
         self.projection = CNeuronSpikeConv(setup, width, width, window, units)
-        self.norm = CNeuronBatchNormOCL(setup, self.size)
+        self.norm = CNeuronBatchNormOCL(setup, self.size, scale=scale)
 
     def forward(self, x: Tensor) -> Tensor:
         sizes = {"i": self.units, "j": self.units, "h": self.heads, "d": self.key_size}
@@ -60,6 +62,8 @@ class CNeuronSSAMResNeXtBlock(CNeuronSpikeResNeXtBlock):
     between_units: CNeuronSSAM = part(CNeuronSSAM)
     between_channels: CNeuronSSAM = part(CNeuronSSAM)
 
+    bottleneck_scale = 1.0  # the attention ends each branch, and has nothing to learn from a silent input
+
     def __init__(
         self,
         setup: Setup,
@@ -73,8 +77,8 @@ class CNeuronSSAMResNeXtBlock(CNeuronSpikeResNeXtBlock):
         key_size: int,
     ) -> None:
         super().__init__(setup, channels, channels_out, units, units_out, group, groups)
-        self.between_units = CNeuronSSAM(setup, units_out, channels_out, heads, key_size, masked=True)
-        self.between_channels = CNeuronSSAM(setup, channels_out, units_out, heads, key_size, masked=False)
+        self.between_units = CNeuronSSAM(setup, units_out, channels_out, heads, key_size, True, SILENT_SCALE)
+        self.between_channels = CNeuronSSAM(setup, channels_out, units_out, heads, key_size, False, SILENT_SCALE)
 
     def branches(self, x: Tensor, turned: Tensor) -> tuple[Tensor, Tensor]:
         straight, turned = super().branches(x, turned)
@@ -82,7 +86,7 @@ class CNeuronSSAMResNeXtBlock(CNeuronSpikeResNeXtBlock):
 
 
 class CNeuronSTFS(CNeuronBaseOCL):
-    """Maps the channels and then the units. In training, four masked views learn beside the whole one, which is the output.
+    """Maps the channels and then the units. In training, four masked views learn beside the output.
 
     A view gets the output's gradient plus `consistency` times its distance from the output. At 1, all five have one
     target; a loss that is scaled down should scale this too, before the net's first step.

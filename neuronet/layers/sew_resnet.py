@@ -81,7 +81,7 @@ class CNeuronSpikeResNeXtResidual(CNeuronSpikeResNeXtBottleneck):
 
 
 class CNeuronSpikeResNeXtBlock(CNeuronSpikeActivation):
-    """A bottleneck along the channels, one along the units and a shortcut; their spikes are summed, normed and fired."""
+    """A bottleneck along the channels, one along the units and a shortcut, summed, normed and fired."""
 
     type_id = type_ids.defNeuronSpikeResNeXtBlock
     described_by = CNeuronSpikeResNeXtBottleneck.described_by
@@ -93,11 +93,13 @@ class CNeuronSpikeResNeXtBlock(CNeuronSpikeActivation):
     residual: CNeuronSpikeResNeXtResidual = part(CNeuronSpikeResNeXtResidual)
     merge: list[CNeuronBaseOCL] = parts()  # a holder for the sum, and its norm
 
+    bottleneck_scale = SILENT_SCALE
+
     def __init__(
         self, setup: Setup, channels: int, channels_out: int, units: int, units_out: int, group: int, groups: int
     ) -> None:
         super().__init__(setup, units_out * channels_out)
-        inside = (group, groups, SILENT_SCALE)
+        inside = (group, groups, self.bottleneck_scale)
         self.along_channels = CNeuronSpikeResNeXtBottleneck(setup, channels, channels_out, units, units_out, *inside)
         self.along_units = CNeuronSpikeResNeXtBottleneck(setup, units, units_out, channels, channels_out, *inside)
         self.turn = CNeuronTransposeOCL(setup, units, channels)
