@@ -26,7 +26,7 @@ class ENUM_OPTIMIZATION(IntEnum):
 
 SGD, ADAM, LS, ADAM_MINI = ENUM_OPTIMIZATION
 
-_NAMED = {
+_NAMED: dict[str, dict[str, Any]] = {
     "type": TYPE_IDS,
     "activation": dict(ENUM_ACTIVATION.__members__),
     "optimization": dict(ENUM_OPTIMIZATION.__members__),

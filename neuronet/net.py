@@ -1,10 +1,8 @@
 """`CNet`: a list of layers on a device."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from numbers import Integral
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,12 +14,13 @@ from .engine.device import COpenCLMy, open_device
 from .engine.graph import Resources, summing
 from .engine.memory import Memory
 from .engine.plan import Plan
-from .errors import InputError, ModelFileError, NeuroNetError, NonFiniteError
+from .errors import InputError, NeuroNetError, NonFiniteError
 from .layers.base import CNeuronBaseOCL
 from .layers.params import CParams
 from .layers.simple import CNeuronSoftMaxOCL
 from .nnw import container
 from .recording import Trace
+from .releases import CURRENT, Release
 from .step import Backward, Mode, Step
 from .structure import Description, Structure
 
@@ -45,6 +44,12 @@ class CNet:
     state, and their gradients are averaged. `noise=False` switches off Gaussian noise and dropout.
     """
 
+    device: COpenCLMy
+    streams: int
+    layers: list[CNeuronBaseOCL]
+    second_gradient: CBufferFloat
+    recent_average_error: float  # the running mean of back_prop's error
+    release = Release(CURRENT)  # of the library that saved a loaded net's file
     fused = True  # False runs every layer's steps apart, which is what the fused plans are tested against
 
     def __init__(
@@ -62,27 +67,31 @@ class CNet:
     def load(
         cls, path: str | os.PathLike[str], noise: bool = True, seed: int = 0, streams: int = 1, device: Device = None
     ) -> "CNet":
-        """A net from a `.nnw` file, in the mode it was saved in."""
+        """A net from a `.nnw` file, in the mode it was saved in. An older release's is converted or refused."""
         net = cls.__new__(cls)
         with container.opened(path) as contents:
-            try:
-                net._bind(contents.structure, seed, streams, noise, device, contents.path)
-            except NonFiniteError as error:
-                raise ModelFileError(f"{path}: {error}") from None
-        net.recent_average_error = contents.error
+            net._bind(contents.loadable(), seed, streams, noise, device, contents.reader.blaming)
+        net.recent_average_error, net.release = contents.error, contents.release
         return net
 
     def _bind(
-        self, structure: Structure, seed: int, streams: int, noise: bool, device: Device, file: Path | None = None
+        self,
+        structure: Structure,
+        seed: int,
+        streams: int,
+        noise: bool,
+        device: Device,
+        blaming: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        if not isinstance(streams, Integral) or streams < 1 or not isinstance(seed, Integral) or seed < 0:
+        if not all(isinstance(number, int | np.integer) for number in (streams, seed)) or streams < 1 or seed < 0:
             raise InputError(
                 f"streams must be a whole number from 1, and seed one from 0; got {streams!r} and {seed!r}"
             )
         self.device, self.streams, self.layers = open_device(device), int(streams), structure.layers
-        self._structure, self._resources = structure, Resources(self.streams, noise, int(seed), self.device.tiling)
-        resources, self._clock = self._resources, self._resources.clock
-        with container.blaming(file) if file else nullcontext():
+        self._structure = structure
+        self._resources = resources = Resources(self.streams, noise, int(seed), self.device.tiling)
+        self._clock = resources.clock
+        with blaming():
             self._spiking = {
                 path: spikes.size // self.streams for path, (spikes, _) in structure.discover(resources).spiking.items()
             }
@@ -94,9 +103,10 @@ class CNet:
         kept = [stored.buffer for stored in resources.stored]
         self._memory = Memory(self.device, kept, transient, list(resources.states.values()))
         random = np.random.default_rng(seed)
-        for _, layer in self.walk():
-            for stored in layer.stored():
-                stored.put(_finite(layer, stored.fetch(random)))
+        with blaming():
+            for _, layer in self.walk():
+                for stored in layer.stored():
+                    stored.put(_finite(layer, stored.fetch(random)))
 
         self.recent_average_error, self._errors_counted = 0.0, 0
         self._steps: dict[Mode, Step] = {}
@@ -111,7 +121,7 @@ class CNet:
     def feed_forward(self, x: Values, second_input: Values | None = None) -> Floats:
         """The last layer's output: flat, or [streams, size] with several streams.
 
-        An input is an array-like, or another net's `layers[i].output`. A net that has no use for `second_input` ignores it.
+        An input is an array-like, or another net's `layers[i].output`. A net with no use for `second_input` ignores it.
         """
         memory, second = self._memory, self._resources.second_input
         inputs = [(self.layers[0].output, self._checked(x, self.layers[0].output.size, "the input"))]

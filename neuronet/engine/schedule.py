@@ -95,7 +95,7 @@ def place_temporaries(waves: list[Wave], start: int, pinned: Collection[CBufferF
 
 
 def into_launches(waves: list[Wave], tiling: Tiling, cores: int) -> list[Launch]:
-    """A large wave is spread over the device. A run of small ones is cheaper in one work-group than in a launch each."""
+    """A large wave is spread over the device. A run of small ones is cheaper in one work-group than a launch each."""
     if tiling.group == 1:
         small = [cores == 1 or sum(operation.work for operation in wave) < WORTH_A_LAUNCH for wave in waves]
     else:

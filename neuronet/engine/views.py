@@ -1,6 +1,6 @@
 """Products and copies over strided views with named axes, lowered to MatMul, DotProducts, Copy and Transpose."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ def filled(value: float) -> View:
     return View(constant([value]), {})
 
 
-def _merged(axes: list[tuple[int, ...]]) -> list[tuple[int, ...]]:
+def _merged(axes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
     """Axes are (size, stride, stride, ...). Those of size 1 go, and those that follow on in every view are joined."""
     result = [axis for axis in axes if axis[0] > 1]
     for inner in result:
@@ -46,7 +46,7 @@ def copy(tiling: Tiling, y: View, x: View, sizes: Sizes) -> Operation:
     return _copy(tiling, y.buffer, x.buffer, axes)
 
 
-def _copy(tiling: Tiling, y: CBufferFloat, x: CBufferFloat, axes: list[tuple[int, ...]]) -> Operation:
+def _copy(tiling: Tiling, y: CBufferFloat, x: CBufferFloat, axes: Sequence[tuple[int, ...]]) -> Operation:
     axes = sorted(_merged(axes), key=lambda axis: axis[2])
     if not axes or axes[0][2] != 1:
         axes.insert(0, (1, 1, 1))
@@ -148,7 +148,7 @@ def _matmul(
     if axes[0].right != 1:
         axes, moves, length = _compacted(axes, "right")
         product["right"] = turned = CBufferFloat(length)
-        before.append(_copy(tiling, turned, right, list(moves)))
+        before.append(_copy(tiling, turned, right, moves))
     if axes[0].y != 1:
         axes, moves, length = _compacted(axes, "y")
         product["y"] = turned = CBufferFloat(length)

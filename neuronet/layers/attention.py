@@ -45,7 +45,7 @@ def _pooled(gate: Sequence[CNeuronBaseOCL], x: Tensor, units: int, heads: int, w
 
 
 class CNeuronMHAttentionPooling(CNeuronBaseOCL):
-    """[count][step][window] to [count][window]: a mean over the heads, weighted by a small net that looks at them all."""
+    """[count][step][window] to [count][window]: a mean over the heads, weighted by a small net that sees all."""
 
     type_id = type_ids.defNeuronMHAttentionPooling
     described_by = "window count step"
@@ -108,9 +108,9 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
         self.query = row_map(setup, units, window, width, activation)
         self.key, self.value = row_map(setup, keys, window, width, activation), row_map(setup, keys, window, width)
         self.transpose, self.distance = CNeuronTransposeOCL(setup, units, window), CNeuronBaseOCL(setup, keys * units)
-        self.key_bias, self.value_bias = (
-            [row_map(setup, keys, units, window, TANH), row_map(setup, keys, window, width)] for _ in range(2)
-        )
+        self.key_bias, self.value_bias = [], []
+        for maps in (self.key_bias, self.value_bias):
+            maps += [row_map(setup, keys, units, window, TANH), row_map(setup, keys, window, width)]
         size = units * width
         self.content_bias, self.position_bias = (
             [CNeuronBaseOCL(setup, 1).feed_dense(size, full(2 * size)), CNeuronBaseOCL(setup, size)] for _ in range(2)

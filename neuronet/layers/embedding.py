@@ -16,7 +16,7 @@ from .normalization import CNeuronBatchNormOCL
 
 
 class CNeuronConcatDiff(CNeuronBaseOCL):
-    """[count][layers] to [count][2][layers]: each row, and its difference from the row `step` further on, normalized."""
+    """[count][layers] to [count][2][layers]: each row and its difference from the row `step` on, normalized."""
 
     type_id = type_ids.defNeuronConcatDiff
     described_by = "count layers step"

@@ -23,7 +23,7 @@ class _Table(StoredField):
 
 
 class CNeuronBatchNormOCL(CNeuronBaseOCL):
-    """y = activation(γ (x - μ) / σ + β), each element with its own statistics, averaged over the last `batch` samples."""
+    """y = activation(γ (x - μ) / σ + β), each element with its own statistics over the last `batch` samples."""
 
     type_id = type_ids.defNeuronBatchNormOCL
     described_by = "count activation"

@@ -45,7 +45,7 @@ class CNeuronGateLineAttention(CNeuronSpikeConv):
 
 
 class CNeuronGraphons(CNeuronBaseOCL):
-    """Scores between all rows, y[i][j] = Σ π[e] σ(P[e][i] · Z[j]): learned queries P, with keys Z and shares π from x."""
+    """Scores of all rows, y[i][j] = Σ π[e] σ(P[e][i] · Z[j]): learned queries P, with keys Z and shares π from x."""
 
     type_id = type_ids.defNeuronGraphons
     described_by = ""

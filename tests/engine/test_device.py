@@ -6,10 +6,10 @@ import sys
 
 import pytest
 from click.testing import CliRunner
+from neuronet.scripts.cli import main
 
 import neuronet as nn
 from neuronet.engine import device as devices
-from neuronet.scripts.cli import main
 from trajectory.models import SMALL
 
 from .samples import build, train
@@ -38,7 +38,7 @@ def test_without_a_device_the_user_gets_install_steps(command):
 
 
 def test_help_loads_neither_opencl_nor_pandas():
-    code = "import sys; from neuronet.scripts.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    code = "from neuronet.scripts.cli import *; main(['--help'], standalone_mode=False); print(*sys.modules)"
     words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "study" in words and not {"pyopencl", "pandas"} & set(words)
 
