@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import click
@@ -10,4 +11,4 @@ def command(file: Path) -> None:
     from trajectory.market.reading import read_bars
     from trajectory.market.writing import write_plain
 
-    write_plain(read_bars(file), click.get_binary_stream("stdout"))
+    write_plain(read_bars(file), sys.stdout.buffer)

@@ -140,8 +140,8 @@ def new_store(path: FilePath, widths: Mapping[str, int], unwritten: int = 0) -> 
         file.attrs.update(format=FORMAT, version=VERSION, unwritten=unwritten)
         file.create_dataset("trajectories", (0,), INDEX, maxshape=(None,), chunks=(BLOCK,))
         for name, width in widths.items():
-            # No byte shuffle: a state repeats the last one shifted by a bar, which gzip (level 1) finds as it is.
-            file.create_dataset(name, (0, width), "<f4", maxshape=(None, width), chunks=(BLOCK, width), compression=1)
+            # No byte shuffle: a state repeats the last one shifted by a bar, which gzip (level 4) finds as it is.
+            file.create_dataset(name, (0, width), "<f4", maxshape=(None, width), chunks=(BLOCK, width), compression=4)
         yield Appender(file)
 
 

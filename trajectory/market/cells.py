@@ -10,9 +10,10 @@ from neuronet.errors import InputError
 
 from .bars import DAY, format_time
 
-_STAMP = re.compile(r"(.*?)(?:[\sT,_]+(\d{1,2}:\d\d.*|\d{6}))?", re.DOTALL)
+_STAMP = re.compile(r"(.*?)(?:[\sT,_]{1,4}(\d{1,2}:\d\d.*|\d{6}))?", re.DOTALL)
 _ZONE = r"\s*(?:Z|UTC|GMT)?(?:[+-]\d\d?:?(?:\d\d)?)?"  # dropped: times stay as written
-CLOCK = re.compile(rf"(\d{{1,2}}(?=:)|\d\d):?([0-5]\d)(?::?([0-5]\d)(?:[.,]\d+)?)?\s*(?:([AP])\.?M\.?)?{_ZONE}", re.I)
+CLOCK = re.compile(rf"(\d{{1,2}}(?=:)|\d\d):?([0-5]\d)(?::?([0-5]\d(?:[.,]\d+)?))?\s*(?:([AP])\.?M\.?)?{_ZONE}", re.I)
+_HAS_DATE = re.compile(r"\d{9}|\d+[-./]\w+[-./]\d")
 _PLAIN_DATES = ("%Y-%m-%d", "%d-%b-%Y", "%b-%d-%Y", "%d-%B-%Y", "%B-%d-%Y", "%d-%b-%y", "%Y-%b-%d")
 _DATE_ORDERS = (("%d-%m-%Y", "%d-%m-%y"), ("%m-%d-%Y", "%m-%d-%y"), ("%y-%m-%d",))
 _SPREADSHEET_1970 = 25569  # spreadsheets count days from 1899-12-30
@@ -60,17 +61,20 @@ def to_numbers(cells: pd.Series, decimal: str = ".") -> NDArray[np.float64]:
     return cells.to_numpy(np.float64, na_value=np.nan)
 
 
-def to_times(stamps: pd.Series, clocks: pd.Series | None, decimal: str) -> NDArray[np.int64]:
-    """Seconds since 1970 of dates, with or without a time of day, which may be in a column of its own."""
+def to_times(columns: list[pd.Series], decimal: str) -> NDArray[np.int64]:
+    """Seconds since 1970, from one column of dates or dates and times, or from a date and a time column."""
+    stamps, clocks = columns[0], columns[-1] if len(columns) > 1 else None
+    if clocks is not None and _HAS_DATE.match(str(clocks.iloc[0]).strip()):
+        stamps, clocks = clocks, None
     refuse_first(stamps.isna().to_numpy(), stamps, "")
-    of_day = 0 if clocks is None else _times_of_day(clocks, clocks)
     if stamps.dtype.kind == "M":
-        seconds = stamps.dt.tz_localize(None).to_numpy("datetime64[s]").astype(np.int64)
-    elif len(stamps) and np.isfinite(to_numbers(stamps.iloc[:1], decimal)[0]):
+        seconds = stamps.dt.tz_localize(None).dt.round("s").to_numpy("datetime64[s]").astype(np.int64)
+    elif np.isfinite(to_numbers(stamps.iloc[:1], decimal)[0]):
         seconds = _counted_times(stamps, decimal)
     else:
         seconds = _written_times(stamps)
     if clocks is not None:
+        of_day = _times_of_day(clocks, clocks)
         refuse_first(
             (seconds % DAY != 0) & (seconds % DAY != of_day), stamps, f"disagrees with the {clocks.name} column"
         )
@@ -140,4 +144,4 @@ def _time_of_day(text: str) -> int:
         return -1
     if half:
         hour = hour % 12 + 12 * (half in "pP")
-    return hour * 3600 + int(match[2]) * 60 + int(match[3] or 0)
+    return hour * 3600 + int(match[2]) * 60 + round(float((match[3] or "0").replace(",", ".")))

@@ -47,7 +47,8 @@ def _market(carry: NDArray[np.float64], volumes: NDArray[np.int64], seed: int) -
     """`carry[i]` is the share of bar i's move that bar i + 1 repeats."""
     if not (np.abs(carry) < 1).all():
         raise InputError(f"rho is {abs(carry[0])}; it must be between -1 and 1")
-    count = len(carry)
+    if not (count := len(carry)):
+        raise InputError("a market needs at least one bar")
     noise = _generator(seed, "move").normal(0, DEVIATION, count)
     steps = zip(carry[:-1].tolist(), (noise[1:] * np.sqrt(1 - carry[:-1] ** 2)).tolist(), strict=True)
     moves = np.fromiter(accumulate(steps, lambda last, step: step[0] * last + step[1], initial=noise[0]), np.float64)

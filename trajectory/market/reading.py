@@ -12,9 +12,10 @@ from neuronet.errors import InputError
 
 from .bars import PRICES, Bars, format_time
 from .cells import decimal_mark, refuse_first, to_numbers, to_times
-from .tables import read_table, roles
+from .tables import names_prices, read_table, roles
 
 MAX_PRICE, MAX_COUNT = 1e12, 1e15  # far beyond any market, and their features still fit float32
+MAX_RANGE = 500  # of high over low; 1,104 taken for 1104 is 1000
 
 BarSource = str | os.PathLike[str] | pd.DataFrame | NDArray[Any] | Bars
 
@@ -39,22 +40,18 @@ def read_bars(source: BarSource) -> Bars:
 
 def _frame_columns(frame: pd.DataFrame) -> dict[str, pd.Series]:
     # yfinance has two levels of headings, field and ticker, in either order.
-    levels = (
-        roles(frame.columns.get_level_values(level))
-        for level in range(frame.columns.nlevels)
-        if frame.columns.nlevels == 1 or frame.columns.get_level_values(level).nunique() > 1
-    )
-    columns = {role: frame.iloc[:, place] for role, place in max(levels, key=len, default={}).items()}
+    levels = (frame.columns.get_level_values(level) for level in range(frame.columns.nlevels))
+    headings = next(filter(names_prices, levels), frame.columns)
+    columns = {role: frame.iloc[:, place] for role, place in roles(headings).items()}
     if not columns.keys() & {"date", "time"} and not isinstance(frame.index, pd.RangeIndex):
         columns["time"] = frame.index.to_series()
     return {role: column.reset_index(drop=True) for role, column in columns.items()}
 
 
 def _to_bars(columns: dict[str, pd.Series], comma_expected: bool) -> Bars:
-    stamps = [role for role in ("date", "time") if role in columns]
-    if missing := [role for role in (*stamps[:1], *PRICES, "tick_volume") if role not in columns] + ["time"] * (
-        not stamps
-    ):
+    if "date" not in columns and "time" not in columns:
+        raise InputError("no column for the date or time")
+    if missing := [role for role in (*PRICES, "tick_volume") if role not in columns]:
         fix = " (fill it with 0 if your source has no volumes)" if "tick_volume" in missing else ""
         raise InputError(f"no column for {', '.join(missing)}{fix}")
     table = pd.DataFrame(columns).dropna(how="all")
@@ -63,8 +60,8 @@ def _to_bars(columns: dict[str, pd.Series], comma_expected: bool) -> Bars:
     if "spread" in table and table["spread"].isna().all():
         del table["spread"]
     decimal = decimal_mark([table[role] for role in PRICES], comma_expected)
-    time = to_times(table[stamps[0]], table["time"] if len(stamps) == 2 else None, decimal)
-    values = {role: _checked_numbers(table[role], decimal) for role in table.columns if role not in stamps}
+    time = to_times([table.pop(role) for role in ("date", "time") if role in table], decimal)
+    values = {role: _checked_numbers(table[role], decimal) for role in table.columns}
     _check_ranges(values, table)
     order = _oldest_first(time, table.index)
     ordered: dict[str, Any] = {role: column[order].copy() for role, column in {"time": time, **values}.items()}
@@ -80,13 +77,15 @@ def _checked_numbers(cells: pd.Series, decimal: str) -> NDArray[np.float64]:
         )
         return numbers
     refuse_first((numbers < 0) | (numbers > MAX_COUNT), cells, "must be from 0 to 1e15")
-    if cells.name == "spread":
-        refuse_first(numbers % 1 != 0, cells, "is not a whole number of points")
-    return np.rint(numbers)
+    refuse_first(numbers % 1 != 0, cells, f"is not a whole number of {'points' if cells.name == 'spread' else 'ticks'}")
+    return numbers
 
 
 def _check_ranges(values: dict[str, NDArray[np.float64]], table: pd.DataFrame) -> None:
     refuse_first(values["high"] < values["low"], table["high"], "is below the low")
+    refuse_first(
+        values["high"] > MAX_RANGE * values["low"], table["high"], "is far above the low: check their decimal marks"
+    )
     for role in ("open", "close"):
         refuse_first(values[role] > values["high"], table[role], "is above the high")
         refuse_first(values[role] < values["low"], table[role], "is below the low")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from neuronet.errors import InputError
 
-from .bars import Bars
+from .bars import PRICES, Bars
 
 Price = TypeVar("Price", float, NDArray[np.float64])
 
@@ -23,6 +23,7 @@ ROUND_RATES = {"EUR": 1.1, "GBP": 1.3, "AUD": 0.65, "NZD": 0.6, "USD": 1.0, "CAD
 # In points, on an account without commission.
 TYPICAL_SPREADS = {"EURUSD": 10, "GBPUSD": 14, "AUDUSD": 13, "NZDUSD": 18, "USDCAD": 17, "USDCHF": 16, "USDJPY": 13}
 TYPICAL_CROSS_SPREAD = 25
+MAX_DIGITS = 12
 NEEDED_IF_UNKNOWN = ("point", "contract_size", "profit_currency", "spread")
 
 
@@ -96,7 +97,7 @@ def _known_symbols() -> dict[str, dict[str, Any]]:
 
 
 KNOWN_SYMBOLS = _known_symbols()
-# Brokers add prefixes and suffixes (EURUSD.m, EURUSDmicro), and other sources a separator (EUR_USD).
+# Brokers add prefixes and suffixes (EURUSD.m, EURUSDpro), and other sources a separator (EUR_USD).
 _KNOWN_NAME = re.compile(
     "|".join([*(f"{name[:3]}[-_/ ]?{name[3:]}" for name in KNOWN_SYMBOLS), "(?<![A-Z])GOLD(?![A-Z])"])
 )
@@ -117,15 +118,21 @@ def resolve_symbol(name: str | None = None, path: str | os.PathLike[str] | None 
     label = name or (Path(path).stem if path else "")
     found = _known_names(label)
     known = found.pop() if len(found) == 1 else None
-    values = {"base_currency": "", **KNOWN_SYMBOLS.get(known or "", {}), "fixed_spread": "spread" in given, **given}
+    defaults = dict(KNOWN_SYMBOLS.get(known or "", {}))
+    if "micro" in label.lower():
+        defaults.pop("contract_size", None)  # it is smaller, by the broker's choice
+    is_pair = label[3:6].upper() == str(given.get("profit_currency")).upper()
+    values = {"base_currency": label[:3] if is_pair else "", **defaults, "fixed_spread": "spread" in given, **given}
+    if not 0 <= values.get("digits", 0) <= MAX_DIGITS:
+        raise InputError(f"digits is {values['digits']}; it must be from 0 to {MAX_DIGITS}")
     if "digits" in values and "point" not in given:
         values["point"] = float(f"1e{-int(values['digits'])}")
     elif "point" in given and "digits" not in given:
         values["digits"] = len(np.format_float_positional(given["point"]).partition(".")[2])
     if missing := [field for field in NEEDED_IF_UNKNOWN if field not in values]:
         options = ", ".join("--" + field.replace("_", "-") for field in missing)
-        if name:
-            raise InputError(f"the symbol {name!r} is not a common Forex pair or gold: give its {options}")
+        if name or known:
+            raise InputError(f"the symbol {label!r} is not a standard Forex pair or gold: give its {options}")
         source = f"the file name {Path(path).name!r}" if path else "the bars"
         raise InputError(f"cannot tell the symbol from {source}: give --symbol (such as EURUSD), or {options}")
     for field in ("base_currency", "profit_currency"):
@@ -139,4 +146,12 @@ def spreads(bars: Bars, symbol: Symbol) -> NDArray[np.float64]:
     """The spread in points charged on each bar: its own, or the symbol's where it records none or 0."""
     if symbol.fixed_spread or bars.spread is None:
         return np.full(len(bars), float(symbol.spread))
-    return np.where(bars.spread > 0, bars.spread, float(symbol.spread))
+    # Some brokers quote one more digit (gold as 2043.965), and their spread counts points a tenth the size.
+    finer = np.logical_or.accumulate(_has_digits(bars, symbol.digits + 1) & ~_has_digits(bars, symbol.digits))
+    return np.where(bars.spread > 0, np.where(finer, bars.spread / 10, bars.spread), float(symbol.spread))
+
+
+def _has_digits(bars: Bars, digits: int) -> NDArray[np.bool_]:
+    """Whether each bar's prices can be written with so many decimals."""
+    scaled = (getattr(bars, name) * 10.0**digits for name in PRICES)
+    return np.logical_and.reduce([np.abs(prices - np.rint(prices)) < 1e-6 for prices in scaled])

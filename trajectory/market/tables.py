@@ -33,13 +33,23 @@ HEADINGS = {
     "tick_volume": ("tickvolume", "tickvol", "ticks", "volume", "vol", "v"),
     "spread": ("spread", "spreadpoints"),
 }
-_DATE = re.compile(r"\d{1,4}[-./]\w{1,9}[-./]\d{1,4}|\d{5}|.*[A-Za-z]{3}.*\d{4}")
-_NUMBER = re.compile(r"[$€£¥]?\s?-?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?[$€£¥]?")
+_DATE = re.compile(r"\d{1,4}[-./]\w{1,9}[-./]\d{1,4}|\d{5,}")
+_NUMBER = re.compile(r"[$€£¥]?\s?-?\d[\d.,'’\s]{0,40}(?:[eE][-+]?\d+)?\s?[$€£¥]?")
+
+
+def _names(headings: Iterable[Any]) -> list[str]:
+    return [re.sub(r"[\W_]", "", str(heading).lower()) for heading in headings]
+
+
+def names_prices(headings: Iterable[Any]) -> bool:
+    """Whether these are a table's headings. One price may be missing, so that the message can name it."""
+    names = set(_names(headings))
+    return sum(not names.isdisjoint(HEADINGS[role]) for role in PRICES) >= len(PRICES) - 1
 
 
 def roles(headings: Iterable[Any]) -> dict[str, int]:
     """The position of each column that has a known heading."""
-    names = [re.sub(r"[\W_]", "", str(heading).lower()) for heading in headings]
+    names = _names(headings)
     found = {}
     for role, known in HEADINGS.items():
         if name := next((name for name in known if name in names), None):
@@ -59,13 +69,11 @@ def read_table(path: Path) -> tuple[dict[str, pd.Series], str]:
     separator, start, headings = _find_table(head)
     rows = [_split(line, separator) for line in head[start:]]
     places = roles(headings) if headings else _unheaded_roles(rows[0])
-    if headings and any(rows[0][len(headings) :]):
-        raise InputError(f"row {start + 1} has {len(rows[0])} cells under {len(headings)} headings")
     if not places.keys() & {"date", "time"} and 0 not in places.values():
         places["time"] = 0  # a saved DataFrame's index has no heading
-    # Prices are left to pandas, which is quick; 1.234 ticks mean one thing or another, so they wait as text.
-    plain = all(_is_plain(row[place]) for row in rows for place in (places.get("close", 0),) if place < len(row))
-    kept_as_text = [place for role, place in places.items() if role in ("date", "time") or not plain]
+    # pandas reads numbers quickly, but with decimal commas it would take 1.200 ticks for 1.2.
+    has_commas = any("," in cell for row in rows for cell in row)
+    kept_as_text = [place for role, place in places.items() if has_commas or role in ("date", "time")]
     try:
         table = pd.read_csv(
             io.BytesIO(text.encode("utf-8").split(b"\n", start)[start]),
@@ -82,18 +90,19 @@ def read_table(path: Path) -> tuple[dict[str, pd.Series], str]:
         cause = re.sub(r"(?:line|row) (\d+)", lambda found: f"row {int(found[1]) + start}", str(error))
         raise InputError(cause.rpartition("C error: ")[2].strip()) from None
     table.index += start + 1
+    width = len(headings or rows[0])
+    if len(wide := table.iloc[:, width:].dropna(how="all")):  # a stray separator has shifted the row's cells
+        raise InputError(f"row {wide.index[0]} has more cells than the table's {width} columns")
     return {role: table[place] for role, place in places.items()}, separator
 
 
 def _text(path: Path) -> str:
     if path.suffix.lower() in WORKBOOKS:
         try:
-            sheet = python_calamine.load_workbook(io.BytesIO(path.read_bytes())).get_sheet_by_index(0)
+            sheet = pd.read_excel(path, header=None, dtype=object, keep_default_na=False, engine="calamine")
         except python_calamine.CalamineError as error:
             raise InputError(f"not a workbook ({error})") from None
-        return pd.DataFrame(sheet.to_python(skip_empty_area=False), dtype=object).to_csv(
-            None, sep="\t", header=False, index=False
-        )
+        return sheet.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
     text: str = webencodings.decode(path.read_bytes(), "utf-8")[0]
     if "\0" in text.rstrip("\0"):
         raise InputError("not a text file, or UTF-16 without its byte-order mark: export the bars as CSV")
@@ -109,31 +118,29 @@ def _split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _is_plain(cell: str) -> bool:
-    return "," not in cell
-
-
 def _find_table(head: list[str]) -> tuple[str, int, list[str]]:
     """The separator, the first line of bars, and the headings above it if there are any."""
-    headings: list[str] = []
-    separators: tuple[str, ...] = SEPARATORS
     for number, line in enumerate(head):
-        for separator in separators:
+        for separator in SEPARATORS:
             cells = _split(line, separator)
-            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
-            if headings and (numbers or any(map(_DATE.match, cells))):
-                return separator, number, headings
-            if not headings and numbers >= len(PRICES) and _DATE.match(cells[0]):
+            if _is_bar(cells, separator):
                 return separator, number, []
-            if not headings and len(roles(cells).keys() & PRICES) >= 3 and len(cells) >= len(PRICES):
-                headings, separators = cells, (separator,)
-                break
-    if headings:
-        raise InputError("there are 0 bars under the headings")
+            if names_prices(cells):
+                for start in range(number + 1, len(head)):  # yfinance writes two more rows of headings
+                    if any(_NUMBER.fullmatch(cell) or _DATE.match(cell) for cell in _split(head[start], separator)):
+                        return separator, start, cells
+                raise InputError("there are 0 bars under the headings")
     raise InputError(
         f"no bars in the first {HEAD_LINES} lines: a row needs a date, open, high, low, close and tick volume, "
         "in that order or under those headings"
     )
+
+
+def _is_bar(cells: list[str], separator: str) -> bool:
+    """True of a damaged bar too, which must be reported and not skipped as a title."""
+    has_prices = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(PRICES)
+    has_date = len(cells) > len(PRICES) and bool(_DATE.fullmatch(cells[0].partition(" ")[0]))
+    return has_date and has_prices if separator == WHITESPACE else has_date and any(cells[2:]) or has_prices
 
 
 def _unheaded_roles(row: list[str]) -> dict[str, int]:
