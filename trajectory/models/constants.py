@@ -66,6 +66,23 @@ class Constants:
         return cls(**{item.name: values[item.name] for item in fields(cls) if item.name in values})
 
 
+NAMES = (*(item.name for item in fields(Constants)), "LatentLayer")
+# Those that no layer's size depends on.
+RUN_CONSTANTS = (
+    "FileName",
+    "LatentLayer",
+    "EtalonBalance",
+    "MaxSL",
+    "MaxTP",
+    "DiscFactor",
+    "ActorUpdate",
+    "TragetUpdate",
+    "tau",
+    "Buffer_Size",
+    "MaxReplayBuffer",
+)
+
+
 def require(name: str, value: Any, holds: bool, needed: str) -> None:
     if not holds:
         raise InputError(f"{name}={value} cannot work: it must be {needed}")

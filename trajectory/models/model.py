@@ -1,16 +1,16 @@
 """A model that Study can train: its constants and the descriptions of its nets."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import PureWindowsPath
 from typing import Any
 
 from neuronet.description import CLayerDescription
 from neuronet.errors import InputError
+from neuronet.mql5.importer import FORMAT_VERSION, descriptions
 
-from .constants import Constants, require
+from .constants import NAMES, Constants, require
 
-FORMAT_VERSION = 1
 FILE_SUFFIXES = {"encoder": "Enc", "stfs": "STFS", "actor": "Act", "critic": "Crt"}
 FIXED_SIZES = ("BarDescr", "AccountDescr", "NActions", "NRewards")
 OWN_LOOP = "Its nets can be trained from Python, as examples/train_imported.py does"
@@ -26,6 +26,7 @@ class Model:
     latent_layer: int
     files: dict[str, str]
     ruin_balance: float
+    notes: list[str] = field(default_factory=list, compare=False)  # from the importer, to show to the user
 
     @classmethod
     def of(cls, constants: Mapping[str, Any], nets: Mapping[str, list[CLayerDescription]]) -> "Model":
@@ -33,8 +34,9 @@ class Model:
         _check_names(constants, nets)
         known = Constants.among(constants)
         check_fixed_sizes(known)
+        _check_inputs(known, nets)
         name = PureWindowsPath(known.FileName).name  # MetaTrader allows a folder in front
-        plain = name.isprintable() and not set(name) & set('<>:"|?*') and name.strip(". ") != ""
+        plain = name.isprintable() and not set(name) & set('<>:"|?*\ufffd') and name.strip(". ") != ""
         require("FileName", known.FileName, plain, "usable as a file's name")
         latent, depth = constants["LatentLayer"], len(nets["encoder"])
         inside = isinstance(latent, int | float) and latent in range(-1, depth)
@@ -66,11 +68,15 @@ class Model:
             raise InputError('a model in JSON is an object with "constants" and "nets", as `neuronet import` prints it')
         if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
             raise InputError(f"the model has format version {data['version']}; this release reads {FORMAT_VERSION}")
-        model = cls.of(data["constants"], {net: _layers(net, entries) for net, entries in data["nets"].items()})
+        unevaluated = data.get("unevaluated")
+        for name, reason in unevaluated.items() if isinstance(unevaluated, dict) else ():
+            if name in NAMES and name not in data["constants"]:
+                raise InputError(f"{name} is needed, and has no value: {reason}")
+        model = cls.of(data["constants"], descriptions(data["nets"]))
         online = data.get("online")
         ruin = online.get("ruin_balance", model.ruin_balance) if isinstance(online, dict) else model.ruin_balance
         require("ruin_balance", ruin, isinstance(ruin, int | float) and ruin >= 0, "0 or more")
-        return cls(**vars(model) | {"ruin_balance": ruin})
+        return replace(model, ruin_balance=ruin)
 
 
 def check_fixed_sizes(constants: Constants) -> None:
@@ -84,10 +90,10 @@ def check_fixed_sizes(constants: Constants) -> None:
 
 
 def _check_names(constants: Mapping[str, Any], nets: Mapping[str, list[CLayerDescription]]) -> None:
-    if set(nets) | {"stfs"} != set(FILE_SUFFIXES) or "NForecast" not in constants:
+    if set(nets) | {"stfs"} != set(FILE_SUFFIXES) or "NForecast" not in constants or constants.get("NRewards", 1) != 1:
         raise InputError(
             f"this model (nets: {', '.join(nets)}) has a training loop of its own. Study trains an encoder that "
-            f"forecasts NForecast bars, an actor and a critic. {OWN_LOOP}"
+            f"forecasts NForecast bars, an actor, and a critic with one reward. {OWN_LOOP}"
         )
     for name in ("FileName", "HistoryBars"):
         if name not in constants:
@@ -102,15 +108,11 @@ def _check_names(constants: Mapping[str, Any], nets: Mapping[str, list[CLayerDes
             raise InputError(f"the {net} needs an input layer and at least one more")
 
 
-def _layers(net: str, entries: Any) -> list[CLayerDescription]:
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f"the {net} must be a list of layers, each an object")
-    layers = []
-    for index, entry in enumerate(entries):
-        if unknown := entry.keys() - CLayerDescription.__dataclass_fields__.keys():
-            raise InputError(f"layer {index} of the {net}: a description has no field {', '.join(sorted(unknown))}")
-        try:
-            layers.append(CLayerDescription(**entry))
-        except InputError as error:
-            raise InputError(f"layer {index} of the {net}: {error}") from None
-    return layers
+def _check_inputs(c: Constants, nets: Mapping[str, list[CLayerDescription]]) -> None:
+    for net, needed, source in (
+        ("encoder", c.HistoryBars * c.BarDescr, "HistoryBars * BarDescr"),
+        ("actor", c.AccountDescr, "AccountDescr"),
+        ("critic", c.NActions, "NActions"),
+    ):
+        if nets[net][0].count != needed:
+            raise InputError(f"the {net}'s input layer has {nets[net][0].count} values, but {source} is {needed}")

@@ -9,6 +9,7 @@ DEFAULTS = Constants(FileName="SpikingBrain", NScenarios=20)
 def spiking_brain(c: Constants = DEFAULTS) -> Nets:
     require("TopK", c.TopK, c.TopK <= c.NExperts, f"at most NExperts={c.NExperts}")
     require("TopK", c.TopK, c.TopK <= c.HistoryBars, f"at most HistoryBars={c.HistoryBars}")
+    require("AttentionLayers", c.AttentionLayers, c.AttentionLayers <= 1000, "at most 1000")
     units, window = c.HistoryBars, c.NSkills
     encoder = embedding(c)
     for _ in range(c.AttentionLayers):
