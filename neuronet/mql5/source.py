@@ -1,5 +1,6 @@
 """Text to tokens: files, includes, conditionals and macros, on pcpp."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
@@ -75,11 +76,11 @@ def _is_library(path: PureWindowsPath) -> bool:
 def _find(folder: Path, path: PureWindowsPath) -> Path | None:
     """As on Windows, where these files are written: either slash, any letter case."""
     for part in path.parts:
-        if (folder / part).exists() or not folder.is_dir():
+        if os.path.exists(folder / part) or not os.path.isdir(folder):
             folder /= part
         else:
             folder = next((entry for entry in folder.iterdir() if entry.name.lower() == part.lower()), folder / part)
-    return folder if folder.is_file() else None
+    return folder if os.path.isfile(folder) else None
 
 
 class Source(pcpp.Preprocessor):

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import neuronet as nn
 from neuronet import CLayerDescription
 from trajectory.models import MODEL_NAMES, SMALL, Model, resolve_model
 
@@ -25,3 +26,12 @@ def test_small_models_survive_json(name):
     model = resolve_model(name, SMALL)
     assert model.nets["encoder"][0].count == 16 * 9
     assert Model.from_json(json.loads(json.dumps(model.to_json()))) == model
+
+
+@pytest.mark.parametrize("name", MODEL_NAMES)
+def test_small_nets_fit_together(name):
+    model = resolve_model(name, SMALL)
+    sizes = {net: [layer.size for layer in nn.check(layers)] for net, layers in model.nets.items()}
+    attention = model.nets["actor"][2]
+    assert sizes["encoder"][model.latent_layer] == attention.units[1] * attention.windows[1]
+    assert (sizes.get("stfs", sizes["encoder"])[-1], sizes["actor"][-1], sizes["critic"][-1]) == (2 * 9, 6, 1)
