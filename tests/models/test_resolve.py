@@ -46,6 +46,7 @@ def test_values_are_mql5_expressions():
         ("S3CENet", "NHeads=many", "-D NHeads: .*many"),
         ("S3CENet", "HistoryBars=2000000000", "-D HistoryBars=2000000000"),
         ("S3CENet", "LatentLayer=13", "LatentLayer=13"),
+        ("S3CENet", "LatentLayer=1", "LatentLayer=1 .* 15360 values that the actor reads"),
         ("S3CENet", "FileName=a?", "FileName=a"),
         ("S3CENet", "historybars=16", "Did you mean HistoryBars"),
         ("S3CENet", "BarDescr=10", "BarDescr is 10.*docs/python.md"),

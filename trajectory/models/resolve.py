@@ -7,13 +7,14 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+import neuronet
 from neuronet.errors import InputError
 from neuronet.mql5 import import_descriptions
 from neuronet.mql5.importer import evaluate_constant, unknown_constant
 from neuronet.mql5.source import quoted
 
 from . import s3ce_net, sdformer_flow, sew_resnet, spiking_brain
-from .constants import NAMES, RUN_CONSTANTS, Constants
+from .constants import NAMES, RUN_CONSTANTS, Constants, require
 from .model import Model, check_fixed_sizes
 from .parts import Nets
 
@@ -71,7 +72,20 @@ def _built_in(name: str, defines: Mapping[str, str]) -> Model:
             raise
         given = " ".join(f"-D {key}={text}" for key, text in defines.items())
         raise InputError(f"{name} cannot be built with {given}: {error}") from None
-    return Model.of({"LatentLayer": latent_layer, **values}, nets)
+    model = Model.of({"LatentLayer": latent_layer, **values}, nets)
+    if model.latent_layer != latent_layer:
+        _check_latent(model)
+    return model
+
+
+def _check_latent(model: Model) -> None:
+    size = neuronet.check(model.nets["encoder"])[model.latent_layer].size
+    for net in ("actor", "critic"):
+        for layer in model.nets[net]:
+            if layer.type == neuronet.defNeuronCrossDMHAttention and len(layer.units) > 1 < len(layer.windows):
+                read = layer.units[1] * layer.windows[1]
+                needed = f"a layer of the {read} values that the {net} reads, and this one has {size}"
+                require("LatentLayer", model.latent_layer, size == read, needed)
 
 
 def _from_json(path: Path, data: bytes, defines: Mapping[str, str]) -> Model:
@@ -97,6 +111,7 @@ def _from_json(path: Path, data: bytes, defines: Mapping[str, str]) -> Model:
 def _checked(path: Path, data: Any, notes: list[str]) -> Model:
     try:
         model = Model.from_json(data)
+        _check_latent(model)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     model.notes.extend(notes)
