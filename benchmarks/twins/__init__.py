@@ -6,7 +6,7 @@ backward passes; in float32 they are the peer that `benchmarks.compare` times.
 To add a class, give its record a row in `nnw.LAYOUTS` and mark a module with `@twin_of(name)`.
 """
 
-from . import attention, brain, core, embedding, resnext, sdformer
+from . import attention, brain, classic, core, embedding, resnext, sdformer
 from .net import TwinNet
 
-__all__ = ["TwinNet", "attention", "brain", "core", "embedding", "resnext", "sdformer"]
+__all__ = ["TwinNet", "attention", "brain", "classic", "core", "embedding", "resnext", "sdformer"]

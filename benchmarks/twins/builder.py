@@ -90,9 +90,12 @@ class Builder:
         return self.parameter(weights, lambda flat: flat.reshape(-1, 2).T, summed=True)
 
     def activation(self, record: Record) -> Callable[[Tensor], Tensor]:
+        return self.activation_by_id(record.activation)
+
+    def activation_by_id(self, activation: int) -> Callable[[Tensor], Tensor]:
         if self.reference:
-            return lambda x: ClippedActivation.apply(x, record.activation)
-        return ACTIVATIONS[record.activation]
+            return lambda x: ClippedActivation.apply(x, activation)
+        return ACTIVATIONS[activation]
 
     def spike(self, h: Tensor, level: Tensor) -> Tensor:
         if self.reference:

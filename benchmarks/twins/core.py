@@ -166,11 +166,11 @@ class Params(nn.Module):
     def __init__(self, record: Record, build: Builder) -> None:
         super().__init__()
         self.weight = build.pair_sums(record.one.weights)
-        self.stored = build.tensor(record.output.read()[None])
+        self.loaded, self.stored = self.weight.detach().clone(), build.tensor(record.output.read()[None])
         self.activate = build.activation(record)
 
     def train(self, mode: bool = True) -> "Params":
-        if not mode and self.weight._version:
+        if not mode and not torch.equal(self.weight, self.loaded):
             self.stored = self.activate(self.weight.detach())
         return super().train(mode)
 
@@ -189,8 +189,6 @@ class Transpose(nn.Module):
             self.shape = (1, record.count, record.window, record.size // (record.count * record.window))
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.shape[0] == self.shape[3] == len(x) == 1:  # PyTorch has a blocked copy for plain matrices alone
-            return x.reshape(self.shape[1:3]).T.reshape(1, -1)
         return x.reshape(len(x), *self.shape).transpose(2, 3).reshape(len(x), -1)
 
 

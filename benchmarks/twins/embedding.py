@@ -1,14 +1,14 @@
 """The encoders' input stack, RevIN and the VAE layer."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .builder import Builder, twin_of
-from .core import norm
+from .core import Norm, norm
 from .nnw import Record
 from .rules import normalize
 
@@ -63,7 +63,7 @@ class Mamba4Cast(_NormedProjection):
 class RevIN(nn.Module):
     def __init__(self, record: Record, build: Builder) -> None:
         super().__init__()
-        self.source: Any = build.modules[f"{record.source}.0"]
+        self.source = cast(Norm, build.modules[f"{record.source}.0"])
         self.rows = torch.arange(record.size, device=build.device) % self.source.mean.numel()
 
     def forward(self, x: Tensor) -> Tensor:

@@ -62,6 +62,24 @@ LAYOUTS = {
     0x80B8: "UBlock ConvBlock encoder:list neck:record",
     0x80B9: "SDformerFlow UBlock stem:list",
     0x80BA: "PatchStack Stack block:record",
+    # The classic classes, read from the original's `Save` methods.
+    0x7889: "MLMH blocks:int heads:int window:int units:int key_size:int qkv_tensors:buffers qkv:sets scores:buffers "
+    "attended:buffers ff_tensors:buffers ff:triples",
+    0x7893: "LSTM inputs:int variables:int matrix:adam",
+    0x7895: "FQF fraction:record softmax:record cosine:record cosine_embedding:record quantile0:record "
+    "quantile1:record quantile2:record",
+    0x7896: "MLMHSparse MLMH sparse:float",
+    0x7897: "MultiModel models:int",
+    0x7898: "Concatenate second_size:int matrix:trained",
+    0x7899: "SoftActorCritic FQF alphas:record",
+    0x7900: "Embedding matrices:adam widths:ints window_out:int depth:int",
+    0x7901: "FixedPositions codes:buffer",
+    0x7903: "MH2 query:record key_value:record transpose:record w0:record ff0:record ff1:record units:int window:int "
+    "heads:int key_size:int",
+    0x7909: "ClassicCross MH2 second_window:int second_units:int",
+    0x7915: "NODE maps:sets dimension:int variables:int length:int",
+    0x7916: "Conformer qkv:record w0:record node0:record node1:record node2:record ff0:record ff1:record window:int "
+    "dimension:int heads:int variables:int count:int",
 }
 _FIELDS = {name: fields for name, *fields in map(str.split, LAYOUTS.values())}
 
@@ -84,7 +102,7 @@ class Buffer:
         return np.array(self._view("r")).ravel()
 
     def write(self, values: np.ndarray | float) -> None:
-        self._view("r+").flat = values
+        self._view("r+").flat[:] = values
 
 
 @dataclass(frozen=True)
@@ -164,6 +182,26 @@ class _Reader:
         values, first = self.read_buffer(), self.read_buffer()
         second = None if owner.optimization == SGD else self.read_buffer()
         return Trained(path, owner.optimization, values, first, second)
+
+    def read_adam(self, path: str, *_: Any) -> Trained:
+        return Trained(path, ADAM, self.read_buffer(), self.read_buffer(), self.read_buffer())
+
+    def read_buffers(self, *_: Any) -> list[Buffer]:
+        return [self.read_buffer() for _ in range(self.count(0x7778))]
+
+    def read_sets(self, path: str, owner: Record, together: int = 1) -> list[Buffer]:
+        """Runs of `together` weights, then their moments. They become the owner's fields `name.0`, `name.1`..."""
+        buffers, rule = self.read_buffers(), ADAM if owner.kind == "NODE" else owner.optimization
+        planes = 2 if rule == SGD else 3
+        for index in range(len(buffers) // planes):
+            start = index // together * together * planes + index % together
+            values, first, second = [*buffers[start::together][:planes], None][:3]
+            assert values and first
+            owner.fields[f"{path.rpartition('.')[2]}.{index}"] = Trained(f"{path}.{index}", rule, values, first, second)
+        return buffers
+
+    def read_triples(self, path: str, owner: Record) -> list[Buffer]:
+        return self.read_sets(path, owner, together=3)
 
     def read_table(self, path: str, owner: Record) -> Trained:
         """A norm's (gamma, beta) pairs. Its (mean, variance) pairs become the owner's `statistics`."""
