@@ -1,13 +1,14 @@
 // All the math of NeuroNet for Python. OpenCL C 1.2, float32 only. docs/architecture.md explains how it is run.
 //
-// An operation is a function of one work item, declared with its arguments by OPERATION. The host reads those
+// An operation is a function of one item, declared with its arguments by OPERATION. The host reads those
 // declarations, so their order and their In/Out/InOut types are the only statement of an operation's interface.
+// An item of a TEAM_OPERATION is shared by a whole work-group.
 // The one kernel, RunOperations at the end, runs lists of operations from a plan.
 //
 // Build options:
 //   LANES  floats in a `real`: the SIMD width of a CPU, 1 on a GPU
 //   ROWS   rows of a product's register tile
-//   GROUP  work-items in a group: 1 on a CPU
+//   GROUP  work-items in a group: 1 on a CPU, 64 on a GPU
 //
 // Gradients point downhill, and updates are added.
 
@@ -20,20 +21,23 @@ typedef uint In;
 typedef uint Out;
 typedef uint InOut;
 
-#define SPACES global float *memory, global float *scratch, global float *plan
-#define PASS memory, scratch, plan
+#define SPACES global float *memory, global float *scratch, global float *plan, local float *shared
+#define PASS memory, scratch, plan, shared
 #define AT(address) (((address) >> 30 == 1 ? memory : (address) >> 30 == 2 ? scratch : plan) + ((address) & 0x3FFFFFFF))
 #define INLINE static inline __attribute__((always_inline))
 #define APART static __attribute__((noinline))
 #define UNROLL _Pragma("unroll")
 #define LOOP _Pragma("unroll 1")
 
-#define OPERATION(Name, fields)                                                       \
+#define MEMBER (GROUP == 1 ? 0 : (int)get_local_id(0))
+#define OPERATION(Name, fields) DECLARE(Name, fields, MEMBER, GROUP)
+#define TEAM_OPERATION(Name, fields) DECLARE(Name, fields, 0, 1)
+#define DECLARE(Name, fields, start, stride)                                          \
     typedef struct { fields } Name##Arguments;                                        \
     INLINE void Name##Item(SPACES, const Name##Arguments *a, int item);               \
     APART void Name(SPACES, global const int *words, int first, int last) {           \
         const Name##Arguments arguments = *(global const Name##Arguments *)words;     \
-        LOOP for (int item = first; item < last; item += GROUP)                       \
+        LOOP for (int item = first + start; item < last; item += stride)              \
             Name##Item(PASS, &arguments, item);                                       \
     }                                                                                 \
     INLINE void Name##Item(SPACES, const Name##Arguments *a, int item)
@@ -117,18 +121,43 @@ INLINE void store(global float *p, int n, real v) {
 
 #define EACH_VECTOR(i, size) for (int i = 0; i < (size); i += LANES)
 
-INLINE float inner(global const float *x, global const float *y, int size) {
+// Products of every `stride`-th vector, from float `i` on.
+INLINE real products(global const float *x, global const float *y, int size, int i, int stride) {
     real sum = 0;
-    int i = 0;
-    for (; i + LANES <= size; i += LANES) sum += peek(x + i) * peek(y + i);
+    for (; i + LANES <= size; i += stride * LANES) sum += peek(x + i) * peek(y + i);
     if (i < size) sum += first_lanes(peek(x + i) * peek(y + i), size - i, 0);
-    return total(sum);
+    return sum;
 }
 
-INLINE float mean(global const float *x, int size) {
+INLINE float inner(global const float *x, global const float *y, int size) { return total(products(x, y, size, 0, 1)); }
+
+// A team deals a row's vectors out to its members, and folds their results through local memory.
+#define EACH_OWN_VECTOR(i, size) for (int i = MEMBER * LANES; i < (size); i += GROUP * LANES)
+#define TEAM_FOLD(name, f)                                                                 \
+    INLINE float team_##name(local float *shared, real v) {                                \
+        if (GROUP == 1) return name(v);                                                    \
+        shared[MEMBER] = name(v);                                                          \
+        LOOP for (int reach = GROUP / 2; reach; reach /= 2) {                              \
+            barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+            if (MEMBER < reach) shared[MEMBER] = f(shared[MEMBER], shared[MEMBER + reach]); \
+        }                                                                                  \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+        const float result = shared[0];                                                    \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                      \
+        return result;                                                                     \
+    }
+TEAM_FOLD(total, plus)
+TEAM_FOLD(largest, larger)
+TEAM_FOLD(smallest, smaller)
+
+INLINE float team_inner(local float *shared, global const float *x, global const float *y, int size) {
+    return team_total(shared, products(x, y, size, MEMBER * LANES, GROUP));
+}
+
+INLINE float team_mean(local float *shared, global const float *x, int size) {
     real sum = 0;
-    EACH_VECTOR(i, size) sum += first_lanes(peek(x + i), size - i, 0);
-    return total(sum) / size;
+    EACH_OWN_VECTOR(i, size) sum += first_lanes(peek(x + i), size - i, 0);
+    return team_total(shared, sum) / size;
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -493,24 +522,27 @@ OPERATION(STFS, In source; In row_mask; In column_mask; Out result; int rows; in
 // ---------------------------------------------------------------------------------------------------------------------
 
 // The library's normalization: less the mean, and divided by the variance itself if that is above 1.
-OPERATION(Normalize, In x; Out y; Out divisors; int width;) {
+// The `standard` one divides by the deviation, unless that is 0.
+TEAM_OPERATION(Normalize, In x; Out y; Out divisors; int width; int standard;) {
     global const float *x = AT(a->x) + item * a->width;
-    const float centre = mean(x, a->width);
+    const float centre = team_mean(shared, x, a->width);
     real squares = 0;
-    EACH_VECTOR(i, a->width) {
+    EACH_OWN_VECTOR(i, a->width) {
         const real d = first_lanes(peek(x + i) - centre, a->width - i, 0);
         squares += d * d;
     }
-    const float variance = total(squares) / max(a->width - 1, 1), divisor = larger(variance, 1.0f);
-    AT(a->divisors)[item] = divisor;
-    EACH_VECTOR(i, a->width) store(AT(a->y) + item * a->width + i, a->width - i, (peek(x + i) - centre) / divisor);
+    const float variance = team_total(shared, squares) / max(a->width - !a->standard, 1);
+    const float divisor = a->standard && variance > 0.0f ? sqrt(variance) : larger(variance, 1.0f);
+    if (!MEMBER) AT(a->divisors)[item] = divisor;
+    EACH_OWN_VECTOR(i, a->width) store(AT(a->y) + item * a->width + i, a->width - i, (peek(x + i) - centre) / divisor);
 }
 
-OPERATION(NormalizeGrad, In y; In divisors; In dy; Out dx; int width;) {
+TEAM_OPERATION(NormalizeGrad, In y; In divisors; In dy; Out dx; int width; int standard;) {
     global const float *y = AT(a->y) + item * a->width, *dy = AT(a->dy) + item * a->width;
-    const float centre = mean(dy, a->width), divisor = AT(a->divisors)[item];
-    const float along = divisor > 1.0f ? 2.0f * inner(y, dy, a->width) / (a->width - 1) : 0.0f;
-    EACH_VECTOR(i, a->width)
+    const float centre = team_mean(shared, dy, a->width), divisor = AT(a->divisors)[item];
+    const float pull = a->standard ? 1.0f / (a->width * divisor) : divisor > 1.0f ? 2.0f / (a->width - 1) : 0.0f;
+    const float along = pull > 0.0f ? pull * team_inner(shared, y, dy, a->width) : 0.0f;
+    EACH_OWN_VECTOR(i, a->width)
         store(AT(a->dx) + item * a->width + i, a->width - i, (peek(dy + i) - centre) / divisor - along * peek(y + i));
 }
 
@@ -525,47 +557,54 @@ INLINE real softmax_term(real x, float top) {
     return x <= MIN_VALUE || x - top < -80.0f ? (real)0 : exponential(x - top);
 }
 
-OPERATION(SoftMax, In x; In diagonal; Out y; int width; int masked;) {
+// With `undivided`, a row whose exponentials sum to 1 or less keeps them as they are, and is marked there.
+TEAM_OPERATION(SoftMax, In x; In diagonal; Out y; Out undivided; int width; int masked;) {
     global const float *x = AT(a->x) + item * a->width;
     global float *y = AT(a->y) + item * a->width;
     const int own = a->diagonal ? item % a->width : 0, whole = a->width / LANES * LANES;
     const float bias = a->diagonal ? AT(a->diagonal)[own] : 0.0f, first_seen = a->masked ? own : 0;
     real tops = MIN_VALUE, sum = 0, term = 0;
-    EACH_VECTOR(i, a->width) {
+    EACH_OWN_VECTOR(i, a->width) {
         const real value = softmax_input(x, i, a->width, own, bias, first_seen);
         tops = larger(tops, value);
     }
-    const float top = largest(tops);
-    EACH_VECTOR(i, a->width) {
+    const float top = team_largest(shared, tops);
+    EACH_OWN_VECTOR(i, a->width) {
         sum += term = softmax_term(softmax_input(x, i, a->width, own, bias, first_seen), top);
         if (i < whole) poke(y + i, term);
     }
-    const float all = total(sum), scale = all == 0.0f ? 0.0f : 1.0f / all;
-    EACH_VECTOR(i, whole) poke(y + i, peek(y + i) * scale);
+    const float all = team_total(shared, sum);
+    float scale = all == 0.0f ? 0.0f : 1.0f / all;
+    if (a->undivided) {
+        const float plain = team_largest(shared, exponential((real)top));
+        AT(a->undivided)[item] = plain <= scale;
+        scale = smaller(scale, plain);
+    }
+    EACH_OWN_VECTOR(i, whole) poke(y + i, peek(y + i) * scale);
     if (whole < a->width) store(y + whole, a->width - whole, term * scale);
 }
 
-OPERATION(SoftMaxGrad, In y; In dy; Out dx; int width;) {
+TEAM_OPERATION(SoftMaxGrad, In y; In undivided; In dy; Out dx; int width;) {
     global const float *y = AT(a->y) + item * a->width, *dy = AT(a->dy) + item * a->width;
-    const float expected = inner(y, dy, a->width);
-    EACH_VECTOR(i, a->width) store(AT(a->dx) + item * a->width + i, a->width - i, peek(y + i) * (peek(dy + i) - expected));
+    const float expected = a->undivided && AT(a->undivided)[item] > 0.0f ? 0.0f : team_inner(shared, y, dy, a->width);
+    EACH_OWN_VECTOR(i, a->width) store(AT(a->dx) + item * a->width + i, a->width - i, peek(y + i) * (peek(dy + i) - expected));
 }
 
 // The columns of a row's `count` largest values, largest first. A tie goes to the lower column.
-OPERATION(TopColumns, In x; Out indexes; int width; int count;) {
+TEAM_OPERATION(TopColumns, In x; Out indexes; int width; int count;) {
     global const float *x = AT(a->x) + item * a->width;
     float taken = INFINITY, taken_column = -1;
     for (int rank = 0; rank < a->count; rank++) {
         real best = -INFINITY, best_column = a->width - 1;
-        EACH_VECTOR(i, a->width) {
+        EACH_OWN_VECTOR(i, a->width) {
             const real column = LANE + (float)i, value = first_lanes(peek(x + i), a->width - i, -INFINITY);
             const real left = value < taken || (value == taken && column > taken_column) ? value : (real)-INFINITY;
             best_column = left > best ? column : best_column;
             best = larger(best, left);
         }
-        taken = largest(best);
-        taken_column = smallest(best == taken ? best_column : (real)(a->width - 1));
-        AT(a->indexes)[item * a->count + rank] = taken_column;
+        taken = team_largest(shared, best);
+        taken_column = team_smallest(shared, best == taken ? best_column : (real)(a->width - 1));
+        if (!MEMBER) AT(a->indexes)[item * a->count + rank] = taken_column;
     }
 }
 
@@ -658,7 +697,15 @@ INLINE void store_strip(global float *y, int columns, const real *strip) {
     if (columns > LANES) store(y + LANES, columns - LANES, strip[1]);
 }
 
-INLINE void product_tile(real result[ROWS][2], const int rows, const int vectors, const Product *p, Corner corner, int used) {
+// A team's block of the result: its members' tiles, TEAM_COLUMNS of them side by side.
+#define TEAM_COLUMNS (GROUP == 1 ? 1 : 16)
+#define BLOCK_WIDTH (TEAM_COLUMNS * TILE_WIDTH)
+#define BLOCK_HEIGHT (GROUP / TEAM_COLUMNS * ROWS)
+#define STAGED 32
+#define SHARED_FLOATS (GROUP == 1 ? 1 : (STAGED + 1) * (BLOCK_WIDTH + BLOCK_HEIGHT))
+
+#if GROUP == 1
+INLINE void tile_sums(real result[ROWS][2], const int rows, const int vectors, const Product *p, Corner corner, int used) {
     real tile[ROWS][2];
     int offsets[ROWS];
     UNROLL for (int r = 0; r < rows; r++) offsets[r] = min(r, used - 1) * p->row.left;
@@ -669,23 +716,54 @@ INLINE void product_tile(real result[ROWS][2], const int rows, const int vectors
     EACH_IN_TILE(rows, vectors) result[r][v] = tile[r][v];
 }
 
-// For `right`, `bias` and `y` contiguous along the columns. An item is a tile of ROWS by TILE_WIDTH.
-OPERATION(MatMul, Product product;) {
+INLINE void block_sums(local float *shared, real tile[ROWS][2], const Product *p, Corner corner, int rows, int columns) {
+    if (rows > 2 && columns > LANES) tile_sums(tile, ROWS, 2, p, corner, rows);
+    else if (rows > 2) tile_sums(tile, ROWS, 1, p, corner, rows);
+    else if (columns > LANES) tile_sums(tile, 2, 2, p, corner, rows);
+    else tile_sums(tile, 2, 1, p, corner, rows);
+}
+#else
+// The team copies STAGED steps of both operands to local memory, neighbours reading neighbouring floats.
+INLINE void block_sums(local float *shared, real tile[ROWS][2], const Product *p, Corner corner, int rows, int columns) {
+    local float *rights = shared, *lefts = shared + STAGED * BLOCK_WIDTH;
+    const int row = MEMBER / TEAM_COLUMNS * ROWS, column = MEMBER % TEAM_COLUMNS, along_sum = p->sum.left == 1;
+    EACH_IN_TILE(ROWS, 2) tile[r][v] = 0;
+    LOOP for (int j = 0; j < p->outer_sum.size; j++, advance(&corner, &p->outer_sum, 1))
+        LOOP for (int first = 0; first < p->sum.size; first += STAGED) {
+            const int depth = min(p->sum.size - first, STAGED);
+            UNROLL for (int part = 0; part < STAGED * BLOCK_WIDTH; part += GROUP) {
+                const int k = (part + MEMBER) / BLOCK_WIDTH, c = (part + MEMBER) % BLOCK_WIDTH;
+                rights[part + MEMBER] = k < depth && c < columns ? corner.right[(first + k) * p->sum.right + c] : 0.0f;
+            }
+            UNROLL for (int part = 0; part < STAGED * BLOCK_HEIGHT; part += GROUP) {
+                const int i = part + MEMBER;
+                const int k = along_sum ? i % STAGED : i / BLOCK_HEIGHT, r = along_sum ? i / STAGED : i % BLOCK_HEIGHT;
+                lefts[r * (STAGED + 1) + k] = k < depth && r < rows ? corner.left[(first + k) * p->sum.left + r * p->row.left] : 0.0f;
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);
+            for (int k = 0; k < depth; k++)
+                EACH_IN_TILE(ROWS, 2)
+                    tile[r][v] += lefts[(row + r) * (STAGED + 1) + k] * rights[k * BLOCK_WIDTH + column + v * TEAM_COLUMNS];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+}
+#endif
+
+// For `right`, `bias` and `y` contiguous along the columns. An item is a block.
+TEAM_OPERATION(MatMul, Product product;) {
     const Product *p = &a->product;
-    const int column = take(&item, tiles(p->column.size, TILE_WIDTH)) * TILE_WIDTH, columns = p->column.size - column;
-    const int row = take(&item, tiles(p->row.size, ROWS)) * ROWS, rows = min(p->row.size - row, ROWS);
+    const int column = take(&item, tiles(p->column.size, BLOCK_WIDTH)) * BLOCK_WIDTH, columns = p->column.size - column;
+    const int row = take(&item, tiles(p->row.size, BLOCK_HEIGHT)) * BLOCK_HEIGHT, rows = p->row.size - row;
     const Corner corner = corner_of(PASS, p, column, row, item);
-    const int vectors = columns > LANES ? 2 : 1;
     real tile[ROWS][2];
-    if (rows > 2 && vectors == 2) product_tile(tile, ROWS, 2, p, corner, rows);
-    else if (rows > 2) product_tile(tile, ROWS, 1, p, corner, rows);
-    else if (vectors == 2) product_tile(tile, 2, 2, p, corner, rows);
-    else product_tile(tile, 2, 1, p, corner, rows);
-    LOOP for (int v = 0; v < vectors; v++) {
-        const real bias = p->bias ? peek(corner.bias + v * LANES) : (real)0;
-        global float *y = corner.y + v * LANES;
-        LOOP for (int r = 0; r < rows; r++, y += p->row.y)
-            store(y, columns - v * LANES, activate(p->scale * tile[r][v] + bias, p->activation));
+    block_sums(shared, tile, p, corner, rows, columns);
+    const int own_row = MEMBER / TEAM_COLUMNS * ROWS, own_rows = min(rows - own_row, ROWS);
+    LOOP for (int v = 0; v < 2; v++) {
+        const int i = (MEMBER % TEAM_COLUMNS + v * TEAM_COLUMNS) * LANES;
+        if (i >= columns) break;
+        const real bias = p->bias ? peek(corner.bias + i) : (real)0;
+        LOOP for (int r = 0; r < own_rows; r++)
+            store(corner.y + (own_row + r) * p->row.y + i, columns - i, activate(p->scale * tile[r][v] + bias, p->activation));
     }
 }
 
@@ -948,6 +1026,90 @@ OPERATION(ExpertProductGrad, In x; In dy; In queues; Out dmatrices; int room; in
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
+// The classic classes: quantiles and attention scores (engine/nodes/classic.py)
+// ---------------------------------------------------------------------------------------------------------------------
+
+// cos(pi i x) in column i, or with `dy` its gradient. An item is a vector of a row.
+OPERATION(Harmonics, In x; In dy; Out result; int width;) {
+    const int i = take(&item, tiles(a->width, LANES)) * LANES, place = item * a->width + i, n = a->width - i;
+    const real number = LANE + (float)i, turns = number * first_lanes(peek(AT(a->x) + place), n, 0);
+    store(AT(a->result) + place, n, a->dy ? -M_PI_F * number * sinpi(turns) * peek(AT(a->dy) + place) : cospi(turns));
+}
+
+// The smaller of x and the ceiling, or with `dy` its gradient. An item is a vector.
+OPERATION(AtMost, In x; In dy; Out result; int size; float ceiling;) {
+    const int i = item * LANES;
+    const real x = peek(AT(a->x) + i), ceiling = a->ceiling;
+    store(AT(a->result) + i, a->size - i, a->dy ? (x < ceiling ? peek(AT(a->dy) + i) : (real)0) : smaller(x, ceiling));
+}
+
+// An item is a row.
+OPERATION(Draw, In probabilities; Out y; int width; Dice dice;) {
+    global const float *probabilities = AT(a->probabilities) + item * a->width;
+    float left = 0x1p-32f * roll(PASS, a->dice, item);
+    int drawn = 0;
+    while (drawn < a->width - 1 && (left -= probabilities[drawn]) >= 0.0f) drawn++;
+    EACH_VECTOR(i, a->width) store(AT(a->y) + item * a->width + i, a->width - i, LANE == (float)(drawn - i) ? (real)1 : (real)0);
+}
+
+INLINE float row_top(global const float *x, int width) {
+    real tops = -INFINITY;
+    EACH_VECTOR(i, width) {
+        const real value = first_lanes(peek(x + i), width - i, -INFINITY);
+        tops = larger(tops, value);
+    }
+    return largest(tops);
+}
+
+// The largest value that is not among a row's `count` largest. Each pass halves a range whose ends are values of the row.
+INLINE float first_dropped(global const float *x, int width, int count, float high) {
+    if (count >= width) return -INFINITY;
+    real lows = INFINITY;
+    EACH_VECTOR(i, width) {
+        const real value = first_lanes(peek(x + i), width - i, INFINITY);
+        lows = smaller(lows, value);
+    }
+    float low = smallest(lows);
+    while (low < high) {
+        const float centre = 0.5f * low + 0.5f * high, cut = centre >= low && centre < high ? centre : low;
+        real found = 0, above = INFINITY, below = -INFINITY;
+        EACH_VECTOR(i, width) {
+            const real value = first_lanes(peek(x + i), width - i, -INFINITY);
+            found += value > cut ? (real)1 : (real)0;
+            above = value > cut ? smaller(above, value) : above;
+            below = value > cut ? below : larger(below, value);
+        }
+        const int ahead = total(found);
+        if (ahead == count) return largest(below);
+        if (ahead > count) low = smallest(above);
+        else high = largest(below);
+    }
+    return high;
+}
+
+// x * scale / the row's top (or 1, if that is 0) where x is kept, and a mask elsewhere. An item is a row.
+OPERATION(SparseScores, In x; Out y; int width; int count; float scale;) {
+    global const float *x = AT(a->x) + item * a->width;
+    const float top = row_top(x, a->width), dropped = first_dropped(x, a->width, a->count, top);
+    const float factor = a->scale / (top == 0.0f ? 1.0f : top);
+    EACH_VECTOR(i, a->width) {
+        const real value = peek(x + i);
+        store(AT(a->y) + item * a->width + i, a->width - i, value <= dropped && value < top ? (real)MIN_VALUE : value * factor);
+    }
+}
+
+// `dy` is 0 where y was masked. The values that tie for the top share its gradient as the divisor.
+OPERATION(SparseScoresGrad, In x; In dy; Out dx; int width; float scale;) {
+    global const float *x = AT(a->x) + item * a->width, *dy = AT(a->dy) + item * a->width;
+    const float top = row_top(x, a->width), factor = a->scale / (top == 0.0f ? 1.0f : top);
+    real ties = 0;
+    EACH_VECTOR(i, a->width) ties += first_lanes(peek(x + i) == top ? (real)1 : (real)0, a->width - i, 0);
+    const float as_divisor = top == 0.0f ? 0.0f : inner(x, dy, a->width) / (top * total(ties));
+    EACH_VECTOR(i, a->width)
+        store(AT(a->dx) + item * a->width + i, a->width - i, factor * (peek(dy + i) - (peek(x + i) == top ? (real)as_divisor : (real)0)));
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
 // The kernel (engine/plan.py)
 // ---------------------------------------------------------------------------------------------------------------------
 
@@ -956,6 +1118,7 @@ OPERATION(ExpertProductGrad, In x; In dy; In queues; Out dmatrices; int room; in
     X(CrossEntropyGrad) X(VAE) X(VAEGrad) X(TimeCode) X(Copy) X(Transpose) X(Gather) X(PickRows) X(PickRowsGrad)       \
     X(STFS) X(Normalize) X(NormalizeGrad) X(SoftMax) X(SoftMaxGrad) X(TopColumns) X(RunningSum) X(ScalarToVector)      \
     X(MaxPool) X(MaxPoolGrad) X(MatMul) X(DotProducts) X(NormNoise) X(Neurons) X(NeuronsGrad) X(RevIn) X(RevInGrad)    \
+    X(Harmonics) X(AtMost) X(Draw) X(SparseScores) X(SparseScoresGrad)                                                 \
     X(GateLineAttention) X(GateLineAttentionGrad) X(GraphScores) X(ExpertQueues) X(ExpertProduct) X(ExpertProductGrad)
 
 #define CODE(Name) Name##Code,
@@ -966,15 +1129,16 @@ enum { OPERATIONS(CODE) };
 // picks the tasks. Task t has the pieces between words plan[t] and plan[t + 1]; a piece is three words: where its
 // operation lies (after `operations`), its first item, and the item after its last.
 __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) __attribute__((vec_type_hint(real)))
-void RunOperations(SPACES, int operations) {
+void RunOperations(global float *memory, global float *scratch, global float *plan, int operations) {
+    local float shared[SHARED_FLOATS];
     global const int *table = (global const int *)plan;
     const int task = get_global_offset(0) / GROUP + get_group_id(0);
     for (int piece = table[task]; piece < table[task + 1]; piece += 3) {
         global const int *words = table + operations + table[piece];
-        const int first = table[piece + 1] + get_local_id(0), last = table[piece + 2];
+        const int first = table[piece + 1], last = table[piece + 2];
         switch (*words) { OPERATIONS(CASE) }
 #if GROUP > 1
-        barrier(CLK_GLOBAL_MEM_FENCE);
+        barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
 #endif
     }
 }

@@ -1,6 +1,6 @@
 """Where inference here departs from an unmended MQL5 library. `docs/metatrader.md` says how to mend a copy of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from . import type_ids as ids
@@ -28,6 +28,9 @@ _SUMMING_IN_LOCAL_MEMORY = (
     ids.defNeuronRelativeSelfAttention,
     ids.defNeuronRelativeCrossAttention,
     ids.defNeuronSSAM,
+    ids.defNeuronEmbeddingOCL,
+    ids.defNeuronMH2AttentionOCL,
+    ids.defNeuronCrossAttenOCL,
 )
 
 MENDS = {
@@ -93,13 +96,34 @@ MENDS = {
             (ids.defNeuronBatchNormOCL, ids.defNeuronBatchNormWithNoise, ids.defNeuronSpikeConvBlock),
             lambda layer: layer.averaging <= 1,
         ),
+        Mend(
+            "fqf-product",
+            "FQF multiplies its whole input by its embedding; the original leaves half of the product stale.",
+            (ids.defNeuronFQF, ids.defNeuronSoftActorCritic),
+        ),
+        Mend(
+            "sac-mean",
+            "SoftActorCritic uses the mean of its quantiles in inference; the original draws one.",
+            (ids.defNeuronSoftActorCritic,),
+        ),
+        Mend(
+            "lstm-indexing",
+            "Each LSTM gate has its own weights and sees every input; the original's share rows and miscount inputs.",
+            (ids.defNeuronLSTMOCL,),
+        ),
+        Mend(
+            "conformer-sum",
+            "The Conformer divides attention by each row's sum; the original adds wrong terms in rows of over 64.",
+            (ids.defNeuronConformerOCL,),
+            lambda layer: layer.units > RANKED_IN_ONE_BLOCK,
+        ),
     )
 }
 
 
-def mends_for(layers: Iterable[CNeuronBaseOCL]) -> list[Mend]:
+def mends_for(layers: Sequence[CNeuronBaseOCL]) -> list[Mend]:
     """The mends that MetaTrader needs to compute what these layers do here: a net's `layers`, or those from `check`."""
-    parts = [part for layer in layers for _, part in layer.walk("")]
+    parts = [part for layer in layers[1:] for _, part in layer.walk("")]
     return [
         mend for mend in MENDS.values() if any(part.type_id in mend.type_ids and mend.applies(part) for part in parts)
     ]

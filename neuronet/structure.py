@@ -48,14 +48,15 @@ class Structure:
         for number, (entry, type_id) in enumerate(zip(entries, types, strict=True)):
             kind = CLASSES[type_id]
             with _naming(f"layer {number} ({kind.__name__})"):
-                elements.append([each.described(entry) for each in (kind, kind.stray) if each])
+                inputs = elements[-1][0].size if elements else 0
+                elements.append([each.described(entry, inputs) for each in (kind, kind.stray) if each])
                 for _, part in [pair for element in elements[-1] for pair in element.walk("")][::-1]:
                     if part.size >= SPACE_LIMIT:
                         raise InputError(f"it would hold {part.size:,} values, and the limit is {SPACE_LIMIT:,}")
                     part.link()
-            if kind is CNeuronBaseOCL and number:
-                for element in elements[-2]:
-                    element.feed_dense(entry.count)
+                if number and (outputs := elements[-1][0].dense_outputs()):
+                    for element in elements[-2]:
+                        element.feed_dense(outputs)
         return cls(elements)
 
     def walk(self) -> Iterator[tuple[str, CNeuronBaseOCL]]:

@@ -188,7 +188,8 @@ class Blocks(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.view(len(x), self.units, self.window)
-        for qkv, join, widen, narrow in self.blocks:  # type: ignore[misc]
+        for block in self.blocks:
+            qkv, join, widen, narrow = block.children()
             attended = self.attend(*_heads(qkv(x), self.units, 3, self.key_size)).transpose(1, 2).flatten(2)
             x = normalize(x.lerp(join(attended), 0.5), self.window)
             x = normalize(x.lerp(narrow(widen(x)), 0.5), self.window)
@@ -209,10 +210,9 @@ class TwoSources(nn.Module):
 
     def forward(self, x: Tensor, second: Tensor) -> Tensor:
         source = second if self.crosses else x.view(len(x), self.units, -1).mT.flatten(1)
-        attended = F.scaled_dot_product_attention(
-            *_heads(self.query(x), self.units, 1, self.key_size),
-            *_heads(self.key_value(source), self.keys, 2, self.key_size),
-        )
+        (q,) = _heads(self.query(x), self.units, 1, self.key_size)
+        k, v = _heads(self.key_value(source), self.keys, 2, self.key_size)
+        attended = F.scaled_dot_product_attention(q, k, v)
         x = normalize(x.lerp(self.join(attended.transpose(1, 2).flatten(1)), 0.5), self.window)
         return normalize(x.lerp(self.feed_forward(x), 0.5), self.window)
 

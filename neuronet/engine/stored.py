@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,7 +109,7 @@ class Weights(Stored):
         self._unused_moments = np.zeros(0, np.float32)
 
     @classmethod
-    def fresh(cls, values: Source, rule: int, second_moments: int | None = None) -> "Weights":
+    def fresh(cls, values: Source, rule: int, second_moments: int | None = None) -> Self:
         moments = [values.size] if rule == SGD else [values.size, second_moments or values.size]
         return cls([values, *map(full, moments)], rule)
 
@@ -153,6 +153,26 @@ class Weights(Stored):
 
     def blended_with(self, source: Stored) -> list[tuple[int, list[int], int]]:
         return [(0, [0], self.size)]
+
+
+class RoomyWeights(Weights):
+    """Weights whose buffers in the file may be longer than what is used. The rest stays on the host, unchanged."""
+
+    def reshape(self, groups: int, outputs: int, inputs: int) -> None:
+        self.shape = (groups, outputs, inputs + 1)
+        self.size = prod(self.shape)
+        self._used = [self.size, self.size, groups * outputs if self.rule == ADAM_MINI else self.size]
+        if any(length < used for length, used in zip(self.lengths, self._used, strict=False)):
+            raise InputError(f"its sizes need {self.size} weights, but its buffers hold {self.lengths}")
+        self.plane = padded(self.size)
+        self.buffer.size = 3 * self.plane
+
+    def pack(self, arrays: list[Floats], device: Floats) -> None:
+        self._spare = [array[used:].copy() for array, used in zip(arrays, self._used, strict=False)]
+        super().pack([array[:used] for array, used in zip(arrays, self._used, strict=False)], device)
+
+    def unpack(self, device: Floats) -> list[Floats]:
+        return [np.append(*parts) for parts in zip(super().unpack(device), self._spare, strict=True)]
 
 
 class TwinWeights(Weights):

@@ -2,16 +2,20 @@
 
 from . import (  # noqa: F401  # noqa: F401
     attention,
+    classic,
+    conformer,
     convolution,
     embedding,
     normalization,
     params,
+    quantiles,
     s3ce_net,
     sdformerflow,
     sew_resnet,
     simple,
     spiking,
     spiking_brain,
+    transformer,
 )
 from .base import CLASSES
 

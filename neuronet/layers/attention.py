@@ -17,6 +17,11 @@ from .simple import CNeuronSoftMaxOCL, CNeuronTransposeOCL
 MOST_BLOCKS = 1000
 
 
+def check_blocks(blocks: int) -> None:
+    if blocks > MOST_BLOCKS:
+        raise InputError(f"its `layers` can be {MOST_BLOCKS} at most, and is {blocks}")
+
+
 class CNeuronMHFeedForward(CNeuronBaseOCL):
     """norm(x + two MHConvs with a GELU between them)."""
 
@@ -185,8 +190,7 @@ class CNeuronRMAT(CNeuronBaseOCL):
     layers: list[CNeuronBaseOCL] = parts()
 
     def __init__(self, setup: Setup, size: int, blocks: int) -> None:
-        if blocks > MOST_BLOCKS:
-            raise InputError(f"its `layers` can be {MOST_BLOCKS} at most, and is {blocks}")
+        check_blocks(blocks)
         super().__init__(setup, size)
         self.layers = []
 

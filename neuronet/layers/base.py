@@ -43,9 +43,10 @@ class CNeuronBaseOCL:
     type_id: ClassVar[int] = defNeuronBaseOCL
     # The description's fields that follow `setup` in the constructor. They must be positive, unless marked with `?`.
     described_by: ClassVar[str] = "count activation"
+    sized_by_input: ClassVar[bool] = False  # its constructor also takes `inputs`, the size of the layer before
     fields: ClassVar[tuple[Field, ...]] = ()
     passes_activation: ClassVar[bool] = False  # it only moves values, so D is left to the layer that made them
-    inner_mode_is_fixed: ClassVar[bool] = False  # as an inner object it is always saved as training
+    inner_mode_is_fixed: ClassVar[bool] = False  # it is always saved as training, with all inside it
     stray: ClassVar[type[CNeuronBaseOCL] | None] = (
         None  # a second element that the original builds, saves and never runs
     )
@@ -69,17 +70,26 @@ class CNeuronBaseOCL:
         self._spare_lengths = (size, size)  # of PrevOutput and Gradient
 
     @classmethod
-    def described(cls, description: CLayerDescription) -> CNeuronBaseOCL:
+    def described(cls, description: CLayerDescription, inputs: int = 0) -> CNeuronBaseOCL:
         if not cls.described_by:
             raise InputError("this class exists only inside others, and cannot be described")
         values = [_described_value(description, name) for name in cls.described_by.split()]
-        return cls(Setup(description.optimization, description.batch), *values)
+        if cls.sized_by_input and not inputs:
+            raise InputError("it takes its sizes from the layer before it, so it cannot be the input layer")
+        sizes = {"inputs": inputs} if cls.sized_by_input else {}
+        return cls(Setup(description.optimization, description.batch), *values, **sizes)
 
     def link(self) -> None:
         """Derives and checks what the record leaves out. Called once the fields are read or built."""
 
     def follow(self, earlier: Sequence[CNeuronBaseOCL]) -> None:
         """Tells a top-level layer which ones come before it."""
+        if self.inner_mode_is_fixed and earlier:
+            self.training = earlier[-1].training
+
+    def dense_outputs(self) -> int:
+        """The size of the dense layer whose weights the layer before must hold, or 0."""
+        return self.size if type(self) is CNeuronBaseOCL else 0
 
     def feed_dense(self, outputs: int, values: Source | None = None) -> CNeuronBaseOCL:
         """Gives this layer the weights of a dense layer that follows it."""
@@ -98,10 +108,12 @@ class CNeuronBaseOCL:
         """Traces the forward pass."""
         graph = x.graph
         outer, graph.layer = graph.layer, self.label
+        if not self.size or not x.size:
+            raise InputError(f"its size is {self.size}, and its input has {x.size} values")
         y = self.forward(x)
         if y is x:
             y = nodes.activate(x, UNCLIPPED)
-        if y.size != self.size or not y.size:
+        if y.size != self.size:
             raise InputError(f"its size is {self.size}, but its input of {x.size} values gives {y.size}")
         y.layer, graph.layer = self, outer
         return y
@@ -126,20 +138,22 @@ class CNeuronBaseOCL:
 
     def stored(self) -> list[Stored]:
         """Its own weights and tables, without those of its parts."""
-        return [value for value in vars(self).values() if isinstance(value, Stored)]
+        values = (each for value in vars(self).values() for each in (value if isinstance(value, list) else [value]))
+        return [value for value in values if isinstance(value, Stored)]
 
     def train_mode(self, flag: bool) -> None:
-        """A top-level layer's flag decides how it runs. Inner flags are kept as the original keeps them, for the file."""
+        """A top-level layer's flag decides how it runs. Inner flags are for the file, and set as the original does."""
         self.training = bool(flag)
         for field in self.fields:
             for _, part in field.parts(getattr(self, field.name)):
-                if field.follows_mode and not part.inner_mode_is_fixed:
-                    part.train_mode(flag)
+                if field.follows_mode:
+                    part.train_mode(flag or self.inner_mode_is_fixed)
 
     @staticmethod
     def read_record(reader: Reader, name: str, kinds: Sequence[type[CNeuronBaseOCL]] = ()) -> CNeuronBaseOCL:
         start, owner = reader.offset, reader.class_name
         reader.place.append(name)
+        reader.starts.setdefault(".".join(reader.place), start)
         reader.class_name = ""
         type_id = reader.integer()
         cls = CLASSES.get(type_id)
@@ -182,7 +196,8 @@ class CNeuronBaseOCL:
             writer.zeros(self.size)
 
     def write_record(self, writer: Writer) -> None:
-        writer.numbers("<6i", self.type_id, self.activation, self.optimization, self.batch, self.t, self.training)
+        training = self.training or self.inner_mode_is_fixed
+        writer.numbers("<6i", self.type_id, self.activation, self.optimization, self.batch, self.t, training)
         self.write_output(writer)
         for length in self._spare_lengths:
             writer.zeros(length)

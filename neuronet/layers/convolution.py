@@ -9,6 +9,7 @@ from .. import type_ids
 from ..description import ADAM, NONE
 from ..engine import nodes
 from ..engine.graph import Tensor
+from ..engine.nodes.learning import Learned
 from ..engine.stored import Weights
 from ..errors import InputError
 from ..nnw.stream import Reader
@@ -40,7 +41,7 @@ class CNeuronProofOCL(CNeuronBaseOCL):
 
     def forward(self, x: Tensor) -> Tensor:
         self.check_windows(self.size, x.size)
-        return nodes.max_pool(x, self.size, self.window, self.step)
+        return nodes.max_pool(x, self.size, min(self.window, x.size), min(self.step, x.size))
 
 
 class _Variables(Number):
@@ -48,10 +49,9 @@ class _Variables(Number):
 
     def read(self, reader: Reader, layer: Any) -> float:
         one_variable = type(layer) is CNeuronConvOCL and layer.filters.size == (layer.window + 1) * layer.window_out
-        if one_variable and (reader.lacks_variables or reader.next_integer() != 1):
-            reader.lacks_variables = True
-            return 1
-        return super().read(reader, layer)
+        if reader.lacks_variables is None:
+            reader.lacks_variables = one_variable and reader.next_integer() != 1
+        return 1 if reader.lacks_variables else super().read(reader, layer)
 
 
 class CNeuronConvOCL(CNeuronProofOCL):
@@ -102,6 +102,8 @@ class CNeuronConvOCL(CNeuronProofOCL):
 
     def convolve(self, x: Tensor, variables: int) -> Tensor:
         """Applies the first `variables` sets of filters to windows that are already side by side."""
+        if variables > self.variables:
+            raise InputError(f"it needs {variables} sets of filters, and has {self.variables}")
         filters = nodes.learned(x.graph, self, self.filters)
         return nodes.linear(x, filters, self.window, self.window_out, self.activation, variables)
 
@@ -133,24 +135,33 @@ class CNeuronMultiWindowsConvOCL(CNeuronConvOCL):
         self.new_filters((step + 1) * window_out, max(windows))
 
     def link(self) -> None:
-        if len(set(self.windows)) == 1:
-            self.filters.reshape(len(self.windows), self.window_out, self.windows[0])
-        else:
-            self.filters.expect((sum(self.windows) + len(self.windows)) * self.window_out)
+        shape_groups(self.filters, self.windows, self.window_out)
 
     def forward(self, x: Tensor) -> Tensor:
-        groups, width, outputs = len(self.windows), sum(self.windows), self.window_out
-        x = x.expect(self.size // (groups * outputs) * width)
+        x = x.expect(self.size // (len(self.windows) * self.window_out) * sum(self.windows))
         filters = nodes.learned(x.graph, self, self.filters)
-        if len(set(self.windows)) == 1:
-            return nodes.linear(x, filters, self.windows[0], outputs, self.activation, groups, order="rg")
-        matrix, row = np.full((width + 1, groups, outputs), -1), 0
-        for group, window in enumerate(self.windows):
-            own = (row + group) * outputs + np.arange(outputs * (window + 1)).reshape(outputs, -1).T
-            matrix[row : row + window, group], matrix[-1, group] = own[:-1], own[-1]
-            row += window
-        filters = filters._replace(tensor=nodes.gather(filters.tensor, matrix))
-        return nodes.linear(x, filters, width, groups * outputs, self.activation)
+        return grouped_linear(x, filters, self.windows, self.window_out, self.activation)
+
+
+def shape_groups(filters: Weights, windows: Sequence[int], outputs: int) -> None:
+    """Prepares weights for `grouped_linear`: in the file, [outputs][window + 1] for one window after the other."""
+    if len(set(windows)) == 1:
+        filters.reshape(len(windows), outputs, windows[0])
+    else:
+        filters.expect((sum(windows) + len(windows)) * outputs)
+
+
+def grouped_linear(x: Tensor, filters: Learned, windows: Sequence[int], outputs: int, activation: int) -> Tensor:
+    groups, width = len(windows), sum(windows)
+    if len(set(windows)) == 1:
+        return nodes.linear(x, filters, windows[0], outputs, activation, groups, order="rg")
+    matrix, row = np.full((width + 1, groups, outputs), -1), 0
+    for group, window in enumerate(windows):
+        own = (row + group) * outputs + np.arange(outputs * (window + 1)).reshape(outputs, -1).T
+        matrix[row : row + window, group], matrix[-1, group] = own[:-1], own[-1]
+        row += window
+    filters = filters._replace(tensor=nodes.gather(filters.tensor, matrix))
+    return nodes.linear(x, filters, width, groups * outputs, activation)
 
 
 class CNeuronMHConvOCL(CNeuronConvOCL):

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..description import SGD
+from ..description import ADAM, SGD
+from ..engine.buffers import Floats
 from ..engine.stored import Stored, Weights
 from ..errors import InputError, NonFiniteError
 from ..nnw.stream import LAYER_LIST, Reader, Writer
@@ -73,16 +74,25 @@ class Constants(Field):
 
 
 class StoredField(Field):
+    @staticmethod
+    def finite_arrays(value: Stored) -> list[Floats]:
+        arrays = value.arrays()
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise NonFiniteError("its weights are not finite")
+        return arrays
+
     def write(self, writer: Writer, value: Stored) -> None:
-        for array in value.arrays():
-            if not np.isfinite(array).all():
-                raise NonFiniteError("its weights are not finite")
+        for array in self.finite_arrays(value):
             writer.buffer(array)
 
 
 class WeightsField(StoredField):
+    def __init__(self, kind: type[Weights] = Weights, always_adam: bool = False) -> None:
+        self.kind, self.always_adam = kind, always_adam
+
     def read(self, reader: Reader, layer: Layer) -> Weights:
-        return Weights([reader.buffer() for _ in range(2 if layer.optimization == SGD else 3)], layer.optimization)
+        rule = ADAM if self.always_adam else layer.optimization
+        return self.kind([reader.buffer() for _ in range(2 if rule == SGD else 3)], rule)
 
 
 class Part(Field):
@@ -104,7 +114,9 @@ class PartList(Field):
         self.follows_mode = follows_mode
 
     def read(self, reader: Reader, layer: Layer) -> list[Layer]:
-        return [layer.read_record(reader, f"{self.name}.{index}") for index in range(reader.block(LAYER_LIST))]
+        if not (count := reader.block(LAYER_LIST)):
+            raise InputError(f"its list {self.name} is empty")
+        return [layer.read_record(reader, f"{self.name}.{index}") for index in range(count)]
 
     def write(self, writer: Writer, value: list[Layer]) -> None:
         writer.block(LAYER_LIST, len(value))
@@ -137,13 +149,13 @@ def constants() -> Any:
     return Constants()
 
 
-def weights() -> Any:
+def weights(kind: type[Weights] = Weights, always_adam: bool = False) -> Any:
     """A weight buffer and its optimizer's buffers."""
-    return WeightsField()
+    return WeightsField(kind, always_adam)
 
 
 def part(*kinds: type[Layer], follows_mode: bool = True) -> Any:
-    """An inner object of one of these classes, or of any. `follows_mode` is whether the original's TrainMode reaches it."""
+    """An inner object of one of these classes, or of any. `follows_mode`: the original's TrainMode reaches it."""
     return Part(kinds, follows_mode)
 
 

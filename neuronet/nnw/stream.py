@@ -1,18 +1,21 @@
 """The building blocks of a `.nnw` file: numbers, buffers and list headers."""
 
 import os
+import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from ..engine.buffers import Floats
-from ..errors import ModelFileError
+from ..errors import InputError, ModelFileError, NonFiniteError
 
-BUFFER, LAYER_LIST, NET = 0x7882, 0x7787, 0x7788
+BUFFER, LAYER_LIST, NET, COLLECTION = 0x7882, 0x7787, 0x7788, 0x7778
 _BLOCK = struct.Struct("<qii")  # -1, the kind, the length
-_BLOCK_NAMES = {BUFFER: "buffer", LAYER_LIST: "list of layers", NET: "net"}
+_BLOCK_NAMES = {BUFFER: "buffer", LAYER_LIST: "list of layers", NET: "net", COLLECTION: "list of buffers"}
 SMALLEST_RECORD = 76
 WORTH_A_HOLE = 1 << 14
 
@@ -47,13 +50,27 @@ class Reader:
         self.offset = 0
         self.place: list[str] = []  # the path of the layer that is being read
         self.class_name = ""
-        self.lacks_variables = False  # a convolution record of the 2024 release has been met
+        self.starts: dict[str, int] = {}  # of each record that has been read, by its path
+        self.lacks_variables: bool | None = None  # whether convolutions have the 2024 release's record, once known
 
     def error(self, cause: str, offset: int | None = None) -> ModelFileError:
         layer = (
             f"layer {'.'.join(self.place)}{f' ({self.class_name})' if self.class_name else ''}, " if self.place else ""
         )
         return ModelFileError(f"{self.path}: {layer}byte {self.offset if offset is None else offset}: {cause}")
+
+    @contextmanager
+    def blaming(self) -> Iterator[None]:
+        """Makes a fault in the layers that were read a fault of the file, at the record of the layer that it names."""
+        try:
+            yield
+        except ModelFileError:
+            raise
+        except (InputError, NonFiniteError) as error:
+            named = re.match(r"(layer (\S+) \(\w+\)):? (.*)", str(error), re.DOTALL)
+            if named and named[2] in self.starts:
+                raise ModelFileError(f"{self.path}: {named[1]}, byte {self.starts[named[2]]}: {named[3]}") from None
+            raise ModelFileError(f"{self.path}: {error}") from None
 
     def numbers(self, layout: str) -> tuple[Any, ...]:
         size = struct.calcsize(layout)
@@ -84,7 +101,7 @@ class Reader:
             raise self.error(
                 f"a {_BLOCK_NAMES[kind]} should start here, so the file is damaged", self.offset - _BLOCK.size
             )
-        return self.fitting(length, 4 if kind == BUFFER else SMALLEST_RECORD, _BLOCK_NAMES[kind])
+        return self.fitting(length, {BUFFER: 4, COLLECTION: _BLOCK.size}.get(kind, SMALLEST_RECORD), _BLOCK_NAMES[kind])
 
     def buffer(self) -> Span:
         size = self.block(BUFFER)

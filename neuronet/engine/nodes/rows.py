@@ -7,10 +7,11 @@ from ..operations import Operation
 from ..views import View, contract, filled, view
 
 
-def normalize(x: Tensor, width: int) -> Tensor:
-    """The library's `Normalize`: less the mean, and divided by the variance if that is above 1."""
+def normalize(x: Tensor, width: int, standard: bool = False) -> Tensor:
+    """The library's `Normalize`: less the mean, over the variance if that is above 1. If `standard`, a layer norm."""
     y, rows = x.like(), x.rows(width)
-    work, common = rows * (12 + width * 0.15), {"y": y.value, "divisors": CBufferFloat(rows), "width": width}
+    work = rows * (12 + width * 0.15)
+    common = {"y": y.value, "divisors": CBufferFloat(rows), "width": width, "standard": standard}
 
     def backward(sweep: Sweep) -> None:
         sweep.add(Operation("NormalizeGrad", rows, work, dy=sweep.gradient(y), dx=sweep.new_gradient(x), **common))
@@ -18,21 +19,27 @@ def normalize(x: Tensor, width: int) -> Tensor:
     return y.made_by([x], [Operation("Normalize", rows, work, x=x.value, **common)], backward)
 
 
-def softmax(x: Tensor, width: int, diagonal: Tensor | None = None, masked: bool = False) -> Tensor:
-    """With a shared `diagonal`, rows form square matrices that get it added; `masked` hides all left of it."""
+def softmax(
+    x: Tensor, width: int, diagonal: Tensor | None = None, masked: bool = False, floored: bool = False
+) -> Tensor:
+    """With a shared `diagonal`, rows form square matrices that get it added; `masked` hides all left of it.
+
+    If `floored`, a row is divided by its sum only where that is above 1.
+    """
     y, rows = x.like(), x.rows(width)
+    common = {"y": y.value, "undivided": CBufferFloat(rows) if floored else None, "width": width}
 
     def backward(sweep: Sweep) -> None:
         dx = sweep.new_gradient(x)
         work = rows * (6 + width * 0.15)
-        sweep.add(Operation("SoftMaxGrad", rows, work, y=y.value, dy=sweep.gradient(y), dx=dx, width=width))
+        sweep.add(Operation("SoftMaxGrad", rows, work, dy=sweep.gradient(y), dx=dx, **common))
         if diagonal:
             sizes = {"m": rows // width, "i": width}
             diagonals, gradient = View(dx, {"m": width * width, "i": width + 1}), sweep.new_gradient(diagonal)
             sweep.add(*contract(x.graph.tiling, view(gradient, "i", sizes), filled(1 / x.streams), diagonals, sizes))
 
-    arguments = {"diagonal": diagonal and diagonal.expect(width).value, "width": width, "masked": masked}
-    operation = Operation("SoftMax", rows, rows * (25 + width * 0.35), x=x.value, y=y.value, **arguments)
+    arguments = {"diagonal": diagonal and diagonal.expect(width).value, "masked": masked}
+    operation = Operation("SoftMax", rows, rows * (25 + width * 0.35), x=x.value, **common, **arguments)
     return y.made_by([x, diagonal] if diagonal else [x], [operation], backward)
 
 
