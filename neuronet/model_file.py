@@ -12,6 +12,7 @@ from .layers.convolution import CNeuronMultiWindowsConvOCL
 from .layers.fields import Constants, Integers, Number
 from .mends import mends_for
 from .nnw import container
+from .releases import Release
 from .structure import Description, check
 
 
@@ -20,6 +21,7 @@ class ModelFile:
     path: Path
     layers: list[CNeuronBaseOCL]
     from_metatrader: bool
+    release: Release
 
     @property
     def mends(self) -> list[str]:
@@ -31,7 +33,8 @@ class ModelFile:
         """What to tell the user of a file that MetaTrader saved."""
         if not self.from_metatrader:
             return []
-        return [f"Differs from an unmended MetaTrader by {mend}" for mend in mends_for(self.layers)]
+        release = [f"{self.path.name}: {self.release.note}"] if self.release.note else []
+        return release + [f"Unlike an unmended MetaTrader, mend {mend}" for mend in mends_for(self.layers)]
 
     def disagreement(self, descriptions: Iterable[Description]) -> str | None:
         """The first way in which the file's layers are not the described ones."""
@@ -56,7 +59,7 @@ def settings(layer: CNeuronBaseOCL) -> dict[str, Any]:
 
 def activation_name(layer: CNeuronBaseOCL) -> str:
     """A layer that only moves values has none, though the original stores its input's there."""
-    known = layer.activation in iter(ENUM_ACTIVATION) and not layer.passes_activation
+    known = layer.activation <= max(ENUM_ACTIVATION) and not layer.passes_activation
     return ENUM_ACTIVATION(layer.activation if known else NONE).name
 
 
@@ -65,12 +68,13 @@ def _facts(layer: CNeuronBaseOCL) -> Iterator[tuple[str, Any]]:
     yield "size", layer.size
     yield "activation", activation_name(layer)
     for name, value in settings(layer).items():
-        yield name, [f"{each:.7g}" for each in value] if isinstance(value, list) else f"{value:.7g}"
+        if name != "kl_multiplier":  # training sets it; a description cannot
+            yield name, [f"{each:.7g}" for each in value] if isinstance(value, list) else f"{value:.7g}"
     yield "number of inner objects", len(list(layer.parts()))
 
 
 def read_model(path: str | os.PathLike[str]) -> ModelFile:
-    """Reads a file's layers and checks their sizes. It raises ModelFileError for a file that `CNet.load` cannot parse."""
-    with container.opened(path) as contents, container.blaming(contents.path):
+    """Reads a file's layers and checks their sizes. Unlike `CNet.load`, it does not refuse an older release's."""
+    with container.opened(path) as contents, contents.reader.blaming():
         contents.structure.check()
-        return ModelFile(contents.path, contents.structure.layers, contents.from_metatrader)
+        return ModelFile(Path(path), contents.structure.layers, contents.from_metatrader, contents.release)

@@ -66,6 +66,8 @@ class CNeuronRevINDenormOCL(CNeuronBatchNormOCL):
 
     source_number: int = integer()
 
+    _source: CNeuronBatchNormOCL | None = None
+
     def __init__(self, setup: Setup, size: int, source_number: int) -> None:
         super().__init__(setup, size)
         self.source_number = source_number
@@ -86,5 +88,7 @@ class CNeuronRevINDenormOCL(CNeuronBatchNormOCL):
             self.table = self.table_from(full(source.table.lengths[0]))  # type: ignore[assignment]
 
     def forward(self, x: Tensor) -> Tensor:
+        if self._source is None:
+            raise InputError("it can only be a top-level layer")
         x.expect(self.size)
         return x if self._source.averaging <= 1 else nodes.denormalize(x, self._source.table)

@@ -127,7 +127,7 @@ class CNeuronSpikeQKAttention(CNeuronBaseOCL):
 
     def forward(self, x: Tensor) -> Tensor:
         q, k = nodes.split(self.qk_neuron(self.qk(x.expect(self.size))), *[sum(self.score.windows)] * 2)
-        gated = nodes.scale_rows(self.score_neuron(self.score(q)), k)
+        gated = nodes.scale_rows(self.score_neuron(self.score(q).expect(q.size // self.score.windows[0])), k)
         return nodes.add(x, chain(self.projection[1:], gated))
 
 

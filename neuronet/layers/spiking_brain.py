@@ -69,6 +69,10 @@ class CNeuronGraphons(CNeuronBaseOCL):
         ]
         self.queries = CParams(setup, experts * units * key_size, spread=key_size**-0.5)
 
+    def link(self) -> None:
+        if not self.size or self.units**2 != self.size:
+            raise InputError(f"its {self.size} scores do not make a square")
+
     @property
     def units(self) -> int:
         return isqrt(self.size)

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import InputError, ModelFileError
+from ..errors import ModelFileError
 from ..files import replacing
 from ..layers.base import CNeuronBaseOCL
+from ..releases import CURRENT, OF_2024, OF_2025, Release, convert, identify
 from ..structure import Structure
 from .stream import LAYER_LIST, NET, Reader, Writer
 
@@ -20,11 +21,19 @@ SIGNATURE = (-1, NET)
 
 
 class Contents(NamedTuple):
-    path: Path
+    reader: Reader
     structure: Structure
     error: float
     from_metatrader: bool
-    lacks_variables: bool  # its convolutions have the 2024 release's record
+    release: Release
+
+    def loadable(self) -> Structure:
+        """Its layers, converted if an older release saved them."""
+        if self.release.refusal:
+            raise ModelFileError(f"{self.reader.path}: {self.release.refusal}")
+        if self.release.name in (OF_2024, OF_2025):
+            convert(self.structure.layers)
+        return self.structure
 
 
 @contextmanager
@@ -38,12 +47,19 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Contents]:
         error, mark, _, _, *signature = reader.numbers(HEADER + "qi")
         if tuple(signature) != SIGNATURE:
             raise reader.error("this is not a .nnw file", 32)
+        if mark == OUR_MARK:
+            reader.lacks_variables = False
         elements = [_read_layer(reader, number) for number in range(reader.fitting(reader.integer(), 16, "net"))]
-        with blaming(path):
+        if len(elements) < 2:
+            raise reader.error("the file holds no net, which needs an input layer and at least one more", 44)
+        # The original ignores trailing bytes, but these would be a lost layer, or a field that was taken to be absent.
+        if reader.offset < reader.length and (reader.lacks_variables or reader.next_integer() == -1):
+            raise reader.error(f"more follows the {len(elements)} layers that the file declares, so it is damaged")
+        with reader.blaming():
             structure = Structure(elements)
-        yield Contents(
-            path, structure, error if 0 < error < float("inf") else 0.0, mark != OUR_MARK, reader.lacks_variables
-        )
+            lacks_variables = bool(reader.lacks_variables)
+            release = Release(CURRENT) if mark == OUR_MARK else identify(structure.layers, lacks_variables)
+        yield Contents(reader, structure, error if 0 < error < float("inf") else 0.0, mark != OUR_MARK, release)
 
 
 def _read_layer(reader: Reader, number: int) -> list[CNeuronBaseOCL]:
@@ -53,16 +69,6 @@ def _read_layer(reader: Reader, number: int) -> list[CNeuronBaseOCL]:
         raise reader.error("the layer is empty")
     reader.place = []
     return [CNeuronBaseOCL.read_record(reader, str(number)) for _ in range(count)]
-
-
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ModelFileError:
-        raise
-    except InputError as error:
-        raise ModelFileError(f"{path}: {error}") from None
 
 
 def write(path: str | os.PathLike[str], structure: Structure, error: float) -> None:
