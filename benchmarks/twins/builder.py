@@ -109,7 +109,7 @@ class Builder:
         if not self.reference:
             return scores.detach().topk(count).indices
         ordered, columns = scores.detach().sort(descending=True, stable=True)
-        self._note_gaps(ordered[..., : count + 1].diff())
+        self._note_gaps(10 * ordered[..., : count + 1].diff())  # scores carry less rounding than potentials
         return columns[..., :count]
 
     def _note_gaps(self, gaps: Tensor) -> None:

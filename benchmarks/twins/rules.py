@@ -72,4 +72,4 @@ def normalize(x: Tensor, width: int) -> Tensor:
     rows = x.reshape(-1, width)
     centred = rows - rows.mean(1, keepdim=True)
     variance = (centred * centred).sum(1, keepdim=True) / max(width - 1, 1)
-    return (centred / variance.clamp(min=1)).view(x.shape)
+    return (centred / variance.where(variance > 1, 1)).view(x.shape)
