@@ -9,9 +9,10 @@ import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
@@ -40,9 +41,9 @@ def _identify(device: str | None) -> tuple[str, bool]:
     return opened.name, opened.is_cpu
 
 
-def _warm_up(*arguments: Any) -> None:
+def _warm_up(prepared: Callable[[], Callable[[], None]]) -> None:
     global _step
-    _step = prepare(*arguments)
+    _step = prepared()
     for _ in range(WARM_UP):
         _step()
 
@@ -58,22 +59,31 @@ def _round(seconds: float) -> list[float]:
     return [1000 * (end - start) for start, end in zip(ends, ends[1:], strict=False)]
 
 
+def take_turns(
+    writing: Iterable[Callable[[], None]], steps: Mapping[str, Callable[[], Any]], rounds: int, seconds: float
+) -> dict[str, float]:
+    """Each contender's median step, in ms. `writing` saves the nets; each of `steps` then makes a step function."""
+    times: dict[str, list[float]] = {contender: [] for contender in steps}
+    with ExitStack() as stack:
+        processes = {contender: stack.enter_context(_process()) for contender in steps}
+        for write in writing:
+            processes["ours"].submit(write).result()
+        for contender, process in processes.items():
+            process.submit(_warm_up, steps[contender]).result()
+        for _ in range(rounds):
+            for contender, process in processes.items():
+                times[contender] += process.submit(_round, seconds).result()
+    return {contender: statistics.median(each) for contender, each in times.items()}
+
+
 def measure(
     model: Model, name: str, folder: Path, devices: dict[str, str | None], rounds: int, seconds: float
 ) -> dict[str, Any]:
     """`devices` has an entry for each contender. The ratio is against the faster peer."""
     work = WORK[name]
-    times: dict[str, list[float]] = {contender: [] for contender in devices}
-    with ExitStack() as stack:
-        processes = {contender: stack.enter_context(_process()) for contender in devices}
-        for net in net_names(model, work):
-            processes["ours"].submit(write_net, model, net, folder, devices["ours"]).result()
-        for contender, process in processes.items():
-            process.submit(_warm_up, model, work, folder, contender, devices[contender]).result()
-        for _ in range(rounds):
-            for contender, process in processes.items():
-                times[contender] += process.submit(_round, seconds).result()
-    medians = {contender: statistics.median(steps) for contender, steps in times.items()}
+    writing = [partial(write_net, model, net, folder, devices["ours"]) for net in net_names(model, work)]
+    steps = {contender: partial(prepare, model, work, folder, contender, devices[contender]) for contender in devices}
+    medians = take_turns(writing, steps, rounds, seconds)
     ratio = min(median for contender, median in medians.items() if contender != "ours") / medians["ours"]
     return {"model": model.name, "work": name, "streams": streams_of(work), "ms": medians, "ratio": ratio}
 
