@@ -67,7 +67,7 @@ class COpenCLMy:
         tiling = tiling or os.environ.get("NEURONET_TILING") or (f"cpu{lanes}" if self.is_cpu else "gpu")
         if tiling not in TILINGS:
             raise DeviceError(f"the tiling must be one of {', '.join(TILINGS)}, not {tiling!r}")
-        self.tiling = TILINGS[tiling]._replace(group=min(TILINGS[tiling].group, device.max_work_group_size))
+        self.tiling = TILINGS[tiling]
         options = ["-cl-std=CL1.2", "-cl-denorms-are-zero", *self.tiling.options]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")  # the time code's phases hang on the last bit

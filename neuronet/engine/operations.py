@@ -25,7 +25,7 @@ def kernel_source() -> str:
 @cache
 def _structures() -> dict[str, list[Argument]]:
     source = kernel_source()
-    bodies = dict(re.findall(r"^OPERATION\((\w+),([^)]*)\)", source, re.M))
+    bodies = dict(re.findall(r"^(?:TEAM_)?OPERATION\((\w+),([^)]*)\)", source, re.M))
     bodies |= {name: body for body, name in re.findall(r"^typedef struct \{([^}]*)\} (\w+);", source, re.M)}
     declaration = re.compile(r"(\w+) (\w+)(?:\[(\d+)\])?;")
     return {
@@ -37,6 +37,11 @@ def _structures() -> dict[str, list[Argument]]:
 @cache
 def _codes() -> dict[str, int]:
     return {name: code for code, name in enumerate(re.findall(r"\bX\((\w+)\)", kernel_source()))}
+
+
+@cache
+def _team_operations() -> set[str]:
+    return set(re.findall(r"^TEAM_OPERATION\((\w+)", kernel_source(), re.M))
 
 
 @cache
@@ -61,6 +66,10 @@ class Operation:
         self.reads: list[CBufferFloat] = []
         self.writes: list[CBufferFloat] = []
         self._put(name, arguments)
+
+    def items_at_once(self, group: int) -> int:
+        """How many items a work-group of this size has in hand at a time."""
+        return 1 if self.name in _team_operations() else group
 
     def _put(self, kind: str, value: Any) -> None:
         if value is None:

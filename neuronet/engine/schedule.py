@@ -99,7 +99,7 @@ def into_launches(waves: list[Wave], tiling: Tiling, cores: int) -> list[Launch]
     if tiling.group == 1:
         small = [cores == 1 or sum(operation.work for operation in wave) < WORTH_A_LAUNCH for wave in waves]
     else:
-        small = [sum(tiles(operation.items, tiling.group) for operation in wave) <= 2 for wave in waves]
+        small = [sum(tiles(each.items, each.items_at_once(tiling.group)) for each in wave) <= 2 for wave in waves]
     launches: list[Launch] = []
     for number, wave in enumerate(waves):
         whole = [Piece(operation, 0, operation.items) for operation in wave]
@@ -112,14 +112,15 @@ def into_launches(waves: list[Wave], tiling: Tiling, cores: int) -> list[Launch]
     return launches
 
 
+def _for_many_groups(operation: Operation, group: int) -> Launch:
+    at_once = operation.items_at_once(group)
+    step = at_once * tiles(operation.items, at_once * MOST_GROUPS)
+    return [[Piece(operation, first, min(first + step, operation.items))] for first in range(0, operation.items, step)]
+
+
 def spread(wave: Wave, tiling: Tiling, cores: int) -> Launch:
     if tiling.group > 1:
-        return [
-            [Piece(operation, first, min(first + step, operation.items))]
-            for operation in wave
-            for step in [tiling.group * tiles(operation.items, tiling.group * MOST_GROUPS)]
-            for first in range(0, operation.items, step)
-        ]
+        return [task for operation in wave for task in _for_many_groups(operation, tiling.group)]
     # Every task takes an equal share of each large operation, so a wrong estimate of the work does little harm.
     count = min(cores * TASKS_A_CORE, int(sum(operation.work for operation in wave) / WORTH_A_TASK) + 1)
     tasks: Launch = [[] for _ in range(count)]

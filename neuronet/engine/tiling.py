@@ -13,6 +13,12 @@ class Tiling(NamedTuple):
         return [f"-DLANES={self.lanes}", f"-DROWS={self.rows}", f"-DGROUP={self.group}"]
 
     @property
+    def block(self) -> tuple[int, int]:
+        """The rows and columns of a product that one work-group computes."""
+        side_by_side = 1 if self.group == 1 else 16
+        return self.group // side_by_side * self.rows, side_by_side * 2 * self.lanes
+
+    @property
     def run(self) -> int:
         """Floats that one item of a copy moves: neighbours on a GPU should touch neighbouring floats."""
         return 1 if self.lanes == 1 else 1024

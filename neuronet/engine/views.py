@@ -154,7 +154,7 @@ def _matmul(
         product["y"] = turned = CBufferFloat(length)
         after.append(_copy(tiling, y, turned, [(size, new, old) for size, old, new in moves]))
     column, row, *batch, inner, outer = axes
-    items = tiles(column.size, 2 * tiling.lanes) * tiles(row.size, tiling.rows) * prod(axis.size for axis in batch)
+    items = tiles(row.size, tiling.block[0]) * tiles(column.size, tiling.block[1]) * prod(axis.size for axis in batch)
     vectors = min(row.size, tiling.rows) * min(tiles(column.size, tiling.lanes), 2)
     finishing = 1.0 if settings["activation"] == NONE else 5.0
     work = items * (15 + inner.size * outer.size * max(vectors * 0.15, 1.2) + vectors * finishing)
