@@ -54,7 +54,7 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Contents]:
             raise reader.error("the file holds no net, which needs an input layer and at least one more", 44)
         # The original ignores trailing bytes, but these would be a lost layer, or a field that was taken to be absent.
         if reader.offset < reader.length and (reader.lacks_variables or reader.next_integer() == -1):
-            raise reader.error(f"more follows the {len(elements)} layers that the file declares, so it is damaged")
+            raise reader.error(f"more follows its {len(elements)} layers, so the file is damaged or truncated")
         with reader.blaming():
             structure = Structure(elements)
             lacks_variables = bool(reader.lacks_variables)
