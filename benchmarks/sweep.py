@@ -71,12 +71,12 @@ def overhead(jobs, rounds):
 def edge(out, market_seed, seeds):
     """Twelve candidates on a random walk, and on the market with a planted signal."""
     defines = SMALL | {"HistoryBars": [8, 16], "EmbeddingSize": [8, 16], "MaxTP": [500, 1000, 2000]}
-    folds = Folds(count=2, train_bars=3000, validation_bars=500, test_bars=500)
-    plan = Plan(["SEWResNet"], defines, seeds, folds, settings=StudySettings(epochs=3))
+    folds = Folds(count=2, train_bars=2000, validation_bars=500, test_bars=500)
+    plan = Plan(["SEWResNet"], defines, seeds, folds, settings=StudySettings(epochs=2))
     with tempfile.TemporaryDirectory() as scratch:
         for name, rho in (("random-walk", 0.0), ("planted", 0.6)):
             start = time.perf_counter()
-            outcome = run_sweep(plan, planted_market(4500, rho, market_seed), SYMBOL, Path(out or scratch, name))
+            outcome = run_sweep(plan, planted_market(3500, rho, market_seed), SYMBOL, Path(out or scratch, name))
             print(f"\n{name}, {time.perf_counter() - start:.0f} s\n{as_text(outcome)}", flush=True)
 
 

@@ -11,7 +11,7 @@ import distributed
 import psutil
 import pytest
 
-from neuronet.errors import InputError
+from neuronet.errors import InputError, NeuroNetError
 from trajectory.sweep import cluster, run_sweep
 
 from .helpers import BARS, SYMBOL, figures, plan, trading
@@ -46,11 +46,15 @@ def dask(tmp_path, monkeypatch):
         process.wait()
 
 
-def test_a_worker_killed_part_way_changes_nothing_in_the_table(serial, dask, tmp_path):
-    found, out = tmp_path / "scheduler.json", tmp_path / "out"
-    dask("scheduler", "scheduler", "--port", "0", "--scheduler-file", str(found))
+def start_scheduler(dask, tmp_path):
+    found = tmp_path / "scheduler.json"
+    process = dask("scheduler", "scheduler", "--port", "0", "--scheduler-file", str(found))
     wait_for(lambda: found.exists() and found.read_bytes().strip().endswith(b"}"))
-    address = json.loads(found.read_bytes())["address"]
+    return process, json.loads(found.read_bytes())["address"]
+
+
+def test_a_worker_killed_part_way_changes_nothing_in_the_table(serial, dask, tmp_path):
+    address, out = start_scheduler(dask, tmp_path)[1], tmp_path / "out"
     options = ["--no-nanny", "--nthreads", "1", "--local-directory", "."]
     workers = {name: dask(name, "worker", address, *options) for name in ("first", "second")}
 
@@ -91,12 +95,28 @@ def test_the_local_cluster_listens_on_loopback_alone_and_reports_a_failure(seria
     assert trading(outcome.finished[serial.jobs[0].key].test) == trading(serial.finished[serial.jobs[0].key].test)
 
 
-def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
+def test_a_lost_scheduler_stops_the_sweep(dask, tmp_path):
+    scheduler, address = start_scheduler(dask, tmp_path)
+    with distributed.Client(address, set_as_default=False) as client, ThreadPoolExecutor() as pool:
+        sweep = pool.submit(run_sweep, plan(), BARS, SYMBOL, tmp_path / "out", address)
+        wait_for(lambda: client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks) > 1))
+        client.close()
+        scheduler.kill()
+        with pytest.raises(NeuroNetError, match="the connection to the scheduler was lost"):
+            sweep.result(60)
+    assert not (tmp_path / "out" / "report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [("tcp://{}:{}", "Timed out"), ("tls://{}:{}", "no TLS certificates"), ("tpc://{}:{}", "tpc"), ("{}", "port")],
+)
+def test_a_scheduler_that_cannot_be_used_is_named_with_the_cause(tmp_path, monkeypatch, form, cause):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
-        with pytest.raises(InputError, match=f"cannot use the Dask scheduler at {address}"):
+        address = form.format(*silent.getsockname())
+        with pytest.raises(InputError, match=f"cannot use the Dask scheduler at {address}: .*{cause}"):
             run_sweep(plan(), BARS, SYMBOL, tmp_path, scheduler=address)
 
 

@@ -2,12 +2,16 @@
 
 import logging
 import os
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import cycle
 from typing import Any
+
+from tqdm import tqdm
 
 from neuronet.engine.device import listed_devices, open_device, opencl
 from neuronet.errors import InputError, NeuroNetError
@@ -38,6 +42,11 @@ def on_cluster(client: Any, jobs: Sequence[Job], bars: Bars) -> Ended:
     keys = [f"job-{job.key}" for job in jobs]
     waiting = dict(zip(client.map(_on_worker, jobs, key=keys, bars=shared), jobs, strict=True))
     for future in distributed.as_completed(waiting, loop=client.loop):
+        if future.cancelled():
+            raise NeuroNetError(
+                "the connection to the scheduler was lost, or it cancelled the jobs. "
+                "Those that ended are kept, and the same command resumes"
+            )
         yield waiting.pop(future), future.result
         future.release()  # the worker frees the model
 
@@ -53,12 +62,27 @@ def _on_worker(job: Job, bars: Bars) -> bytes:
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     """A client of the user's scheduler. Dask's own configuration supplies the TLS certificates."""
-    try:
-        client = _dask()[1].Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"cannot use the Dask scheduler at {address}: {error}") from error
-    with client:
-        yield client
+    distributed = _dask()[1]
+    with distributed.utils.silence_logging_cmgr(logging.CRITICAL):
+        try:
+            _check_address(address)
+            client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot use the Dask scheduler at {address}: {error}") from error
+        with client:
+            yield client
+
+
+def _check_address(address: str) -> None:
+    """A Client that trips over one of these hangs when it is closed."""
+    distributed = _dask()[1]
+    scheme = distributed.comm.parse_address(address)[0]
+    distributed.comm.get_address_host_port(address)
+    security = distributed.Security().get_connection_args("client")
+    if scheme == "tls" and not security["ssl_context"]:
+        raise ValueError("Dask's configuration names no TLS certificates (see docs/sweeps.md)")
+    if scheme == "tcp" and security["require_encryption"]:
+        raise ValueError("Dask's configuration requires encryption, so the address must start with tls://")
 
 
 @contextmanager
@@ -66,7 +90,8 @@ def local_cluster(jobs: int, workers: int | None = None, device: str | int | Non
     """A client of new worker processes. Nothing listens beyond loopback, and no page is served."""
     dask, distributed = _dask()
     environments = worker_environments(device, dask.system.CPU_COUNT, jobs, workers)
-    private = {"host": LOOPBACK, "protocol": "tcp", "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+    protocol = "tls" if distributed.Security().require_encryption else "tcp"
+    private = {"host": LOOPBACK, "protocol": protocol, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
     config = {
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
@@ -76,12 +101,18 @@ def local_cluster(jobs: int, workers: int | None = None, device: str | int | Non
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="neuronet-", ignore_cleanup_errors=True))
         stack.enter_context(dask.config.set(config))
-        options = private | {"nthreads": 1, "memory_limit": 0, "local_directory": scratch}
+        options = private | {"nthreads": 1, "memory_limit": 0, "local_directory": scratch, "preload": __name__}
         options["silence_logs"] = logging.CRITICAL  # a job's failure is reported once, by the sweep
         specs = {n: {"cls": distributed.Nanny, "options": options | {"env": env}} for n, env in enumerate(environments)}
         scheduler = {"cls": distributed.Scheduler, "options": private | {"port": 0}}
         cluster = stack.enter_context(distributed.SpecCluster(specs, scheduler, silence_logs=logging.CRITICAL))
         yield stack.enter_context(distributed.Client(cluster, set_as_default=False))
+
+
+def dask_setup(worker: Any) -> None:
+    """Dask calls this in each local worker, so that a stopped sweep ends quietly."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the workers too, but the sweep closes them
+    tqdm.set_lock(threading.RLock())  # its own is a system semaphore, which a worker ended in a job would leak
 
 
 def worker_environments(device: str | int | None, cores: int, jobs: int, workers: int | None) -> list[dict[str, str]]:

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -94,6 +93,4 @@ def _started(
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, CancelledError):
-        return "the scheduler cancelled it, or the connection to the scheduler was lost"
     return str(error) if isinstance(error, NeuroNetError) else f"{type(error).__name__}: {error}"
