@@ -576,8 +576,8 @@ TEAM_OPERATION(SoftMax, In x; In diagonal; Out y; Out undivided; int width; int 
     const float all = team_total(shared, sum);
     float scale = all == 0.0f ? 0.0f : 1.0f / all;
     if (a->undivided) {
-        const float plain = team_largest(shared, exponential((real)top));
-        AT(a->undivided)[item] = plain <= scale;
+        const float plain = largest(exponential((real)top));
+        if (MEMBER == 0) AT(a->undivided)[item] = plain <= scale;
         scale = smaller(scale, plain);
     }
     EACH_OWN_VECTOR(i, whole) poke(y + i, peek(y + i) * scale);

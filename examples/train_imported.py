@@ -2,7 +2,7 @@
 
     python examples/train_imported.py Trajectory.mqh BARS.csv --net encoder --out encoder.nnw
 
-The task is an example, and not the model's own: a dense layer is put on top, and learns the next bar's close minus open.
+The task is not the model's own: a dense layer is put on top, and learns the next bar's close minus open.
 """
 
 import math
@@ -13,6 +13,7 @@ import numpy as np
 
 import neuronet as nn
 from neuronet.errors import InputError, NeuroNetError
+from neuronet.layers.simple import CVAE
 from neuronet.mql5 import import_descriptions
 from trajectory.market.features import Windows
 from trajectory.market.reading import read_bars
@@ -28,6 +29,9 @@ def train(source: Path, bars_file: Path, name: str, epochs: int) -> tuple[nn.CNe
     if name not in nets:
         raise InputError(f"{source} has no net {name!r}, only: {', '.join(nets)}")
     net = nn.CNet([*nets[name], nn.CLayerDescription(type=nn.defNeuronBaseOCL, count=1, activation="None")])
+    for layer in net.layers:
+        if isinstance(layer, CVAE):
+            layer.kl_multiplier *= LOSS_SCALE  # or the VAE's own pull would drown the scaled error
     inputs = net.layers[0].size
     if inputs % FEATURES:
         raise InputError(f"the {name} takes {inputs} values, which are not whole bars of {FEATURES}: add the rest here")
@@ -58,7 +62,7 @@ def train(source: Path, bars_file: Path, name: str, epochs: int) -> tuple[nn.CNe
 @click.argument("source", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("bars", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--net", "name", required=True, help="One of the nets that `neuronet import` lists.")
-@click.option("--epochs", default=1, type=click.IntRange(1), show_default=True)
+@click.option("--epochs", default=10, type=click.IntRange(1), show_default=True)
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A new .nnw file for the trained net.")
 def main(source: Path, bars: Path, name: str, epochs: int, out: Path | None) -> None:
     if out and (out.exists() or not out.parent.is_dir()):

@@ -41,6 +41,14 @@ NETS = {
         layer("AddToStack", count=3, window=5, variables=4),
     ],
     "brain": [dense(27), layer("SpikingBrain", count=9, window=3, variables=3, window_out=5, step=2, probability=0.3)],
+    "classic": [
+        dense(5),
+        layer("EmbeddingOCL", count=3, windows=[3, 2], window_out=3),
+        layer("MLMHAttentionOCL", count=6, window=3, window_out=2),
+        layer("MLMHSparseAttentionOCL", count=6, window=3, window_out=2, probability=0.5),
+        layer("ConformerOCL", count=3, layers=2, window=3, window_out=3),
+        layer("SoftActorCritic", count=2, window_out=5),
+    ],
 }
 
 
