@@ -586,7 +586,7 @@ TEAM_OPERATION(SoftMax, In x; In diagonal; Out y; Out undivided; int width; int 
 
 TEAM_OPERATION(SoftMaxGrad, In y; In undivided; In dy; Out dx; int width;) {
     global const float *y = AT(a->y) + item * a->width, *dy = AT(a->dy) + item * a->width;
-    const float expected = a->undivided && AT(a->undivided)[item] > 0.0f ? 0.0f : team_inner(shared, y, dy, a->width);
+    const float expected = team_inner(shared, y, dy, a->width) * (a->undivided ? 1.0f - AT(a->undivided)[item] : 1.0f);
     EACH_OWN_VECTOR(i, a->width) store(AT(a->dx) + item * a->width + i, a->width - i, peek(y + i) * (peek(dy + i) - expected));
 }
 
@@ -750,7 +750,8 @@ INLINE void block_sums(local float *shared, real tile[ROWS][2], const Product *p
 #endif
 
 // For `right`, `bias` and `y` contiguous along the columns. An item is a block.
-TEAM_OPERATION(MatMul, Product product;) {
+// With a `learner` the result is the gradient of its weights, in whole vectors, and is applied instead of stored.
+TEAM_OPERATION(MatMul, Product product; Learner learner;) {
     const Product *p = &a->product;
     const int column = take(&item, tiles(p->column.size, BLOCK_WIDTH)) * BLOCK_WIDTH, columns = p->column.size - column;
     const int row = take(&item, tiles(p->row.size, BLOCK_HEIGHT)) * BLOCK_HEIGHT, rows = p->row.size - row;
@@ -762,8 +763,12 @@ TEAM_OPERATION(MatMul, Product product;) {
         const int i = (MEMBER % TEAM_COLUMNS + v * TEAM_COLUMNS) * LANES;
         if (i >= columns) break;
         const real bias = p->bias ? peek(corner.bias + i) : (real)0;
-        LOOP for (int r = 0; r < own_rows; r++)
-            store(corner.y + (own_row + r) * p->row.y + i, columns - i, activate(p->scale * tile[r][v] + bias, p->activation));
+        global float *y = corner.y + own_row * p->row.y + i;
+        if (a->learner.weights)
+            LOOP for (int r = 0; r < own_rows; r++, y += p->row.y) learn(PASS, a->learner, y - AT(p->y), p->scale * tile[r][v], 0);
+        else
+            LOOP for (int r = 0; r < own_rows; r++, y += p->row.y)
+                store(y, columns - i, activate(p->scale * tile[r][v] + bias, p->activation));
     }
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .engine.buffers import CBufferFloat, Space, padded
 from .engine.clock import Slots
-from .engine.fusion import fuse
+from .engine.fusion import fuse, fuse_updates
 from .engine.graph import Resources, Sweep, summing
 from .engine.memory import Memory
 from .engine.operations import Operation
@@ -65,7 +65,10 @@ class Step:
         """The plan, and the clock's slots of the layers that it updates."""
         if kind not in self._backward:
             sweep = self._sweep(kind)
-            plan = Plan(self._memory, sweep.operations, self._kept_end, self._kept)
+            operations = (
+                fuse_updates(sweep.operations, self.graph.tiling.lanes) if self.mode.fused else sweep.operations
+            )
+            plan = Plan(self._memory, operations, self._kept_end, self._kept)
             self._backward[kind] = plan, np.array(sweep.learners, np.intp)
         return self._backward[kind]
 

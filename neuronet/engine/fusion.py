@@ -1,10 +1,13 @@
 """The one place where steps of different objects are joined, to save passes over memory."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from math import prod
 
+from .buffers import CBufferFloat
 from .graph import Graph, Node, Tensor
 from .nodes.elementwise import Activation
 from .nodes.neurons import Neurons
+from .operations import Operation
 
 
 def fuse(graph: Graph) -> None:
@@ -25,3 +28,37 @@ def fuse(graph: Graph) -> None:
         node.inputs = before.inputs
         absorbed.add(before)
     graph.nodes = [node for node in graph.nodes if node not in absorbed]
+
+
+def fuse_updates(operations: list[Operation], lanes: int) -> list[Operation]:
+    """Lets the products that make a weight gradient apply it themselves, so that it is never stored."""
+    readers = Counter(buffer for operation in operations for buffer in operation.reads)
+    writers: dict[CBufferFloat, list[Operation]] = defaultdict(list)
+    for operation in operations:
+        for buffer in operation.writes:
+            writers[buffer].append(operation)
+    replacements: dict[Operation, list[Operation]] = {}
+    for update in operations:
+        if update.name != "UpdateWeights" or update.arguments["squares"]:
+            continue
+        gradient = update.arguments["gradient"]
+        products = writers[gradient]
+        if readers[gradient] == 1 and products and all(_can_learn(product, lanes) for product in products):
+            replacements |= {product: [] for product in products}
+            replacements[update] = [_learning(product, update) for product in products]
+    return [each for operation in operations for each in replacements.get(operation, [operation])]
+
+
+def _can_learn(operation: Operation, lanes: int) -> bool:
+    return operation.name == "MatMul" and operation.arguments["product"]["column"].size % lanes == 0
+
+
+def _learning(product: Operation, update: Operation) -> Operation:
+    weights, *rest = update.arguments["learner"]
+    shape = product.arguments["product"]
+    own = weights.at(shape["y"].shift)
+    share = prod(axis.size for axis in (shape["column"], shape["row"], *shape["batch"])) / update.arguments["size"]
+    work = product.work + share * update.work
+    fused = Operation("MatMul", product.items, work, product=shape | {"y": own}, learner=(own, *rest))
+    fused.layer = update.layer
+    return fused

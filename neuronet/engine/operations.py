@@ -56,10 +56,10 @@ class Operation:
     A structure is given as a dict or a tuple, and whatever is left out or None is 0.
     """
 
-    __slots__ = ("addresses", "items", "layer", "name", "reads", "words", "work", "writes")
+    __slots__ = ("addresses", "arguments", "items", "layer", "name", "reads", "words", "work", "writes")
 
     def __init__(self, name: str, items: int, work: float, /, **arguments: Any) -> None:
-        self.name, self.items, self.work = name, items, work
+        self.name, self.items, self.work, self.arguments = name, items, work, arguments
         self.layer = ""
         self.words = [_codes()[name]]
         self.addresses: list[tuple[int, CBufferFloat]] = []
