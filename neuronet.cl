@@ -6,9 +6,10 @@
 // The one kernel, RunOperations at the end, runs lists of operations from a plan.
 //
 // Build options:
-//   LANES  floats in a `real`: the SIMD width of a CPU, 1 on a GPU
-//   ROWS   rows of a product's register tile
-//   GROUP  work-items in a group: 1 on a CPU, 64 on a GPU
+//   LANES    floats in a `real`: 8 or 16 on a CPU, 1 on a GPU
+//   ROWS     rows of a product's register tile
+//   VECTORS  `real`s in each of those rows: 1 or 2
+//   GROUP    work-items in a group: 1 on a CPU, 64 on a GPU
 //
 // Gradients point downhill, and updates are added.
 
@@ -73,12 +74,23 @@ INLINE int tiles(int size, int tile) { return (size + tile - 1) / tile; }
 typedef WIDE(float) real;
 typedef WIDE(uint) bits;
 
+// A step sweeps more arrays at once than a CPU's own prefetcher follows, and OpenCL's `prefetch` does nothing there.
+#ifdef PREFETCH
+#define expect(p) __builtin_prefetch((const void *)(size_t)(p))
+#else
+#define expect(p) (void)0
+#endif
+#define AHEAD 128  // floats
+
+INLINE real sweep(global const float *p) {
+    expect(p + AHEAD);
+    return peek(p);
+}
+
 #if LANES == 16
 #define FOLD(f, v) fold8_##f(f(v.lo, v.hi))
 #elif LANES == 8
 #define FOLD(f, v) fold8_##f(v)
-#elif LANES == 4
-#define FOLD(f, v) fold4_##f(v)
 #else
 #define FOLD(f, v) v
 #endif
@@ -103,7 +115,10 @@ constant float LANE_NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13,
 #define LANE peek(LANE_NUMBERS)
 
 // The first n lanes of v, and `rest` in the others.
-INLINE real first_lanes(real v, int n, float rest) { return LANE < (float)n ? v : (real)rest; }
+INLINE real first_lanes(real v, int n, float rest) {
+    if (n >= LANES) return v;
+    return LANE < (float)n ? v : (real)rest;
+}
 
 INLINE void store(global float *p, int n, real v) {
     if (LANES == 1 || n >= LANES) { poke(p, v); return; }
@@ -112,8 +127,6 @@ INLINE void store(global float *p, int n, real v) {
 #endif
 #if LANES >= 8
     if (n & 4) { vstore4(v.s0123, 0, p); p += 4; v.s0123 = v.s4567; }
-#endif
-#if LANES >= 4
     if (n & 2) { vstore2(v.s01, 0, p); p += 2; v.s01 = v.s23; }
     if (n & 1) *p = v.s0;
 #endif
@@ -291,7 +304,7 @@ typedef struct { InOut weights; int plane; int rule; int decays; In step; } Lear
 INLINE real learn(SPACES, Learner learner, int i, real gradient, real square) {
     global float *weight = AT(learner.weights) + i, *first = weight + learner.plane, *second = first + learner.plane;
     const float step = *AT(learner.step);
-    real w = peek(weight), m = peek(first), v = peek(second);
+    real w = sweep(weight), m = sweep(first), v = sweep(second);
     if (learner.rule == ADAM || learner.rule == ADAM_MINI) {
         if (learner.rule == ADAM) {
             gradient = clip(gradient);
@@ -672,29 +685,30 @@ INLINE Corner corner_of(SPACES, const Product *p, int column, int row, int batch
     return corner;
 }
 
-#define TILE_WIDTH (2 * LANES)
+#define TILE_WIDTH (VECTORS * LANES)
+#define IS_WIDE(columns) (VECTORS > 1 && (columns) > LANES)
 #define EACH_IN_TILE(rows, vectors) UNROLL for (int r = 0; r < rows; r++) UNROLL for (int v = 0; v < vectors; v++)
 
 // Adds `depth` outer products to a register tile. `rows` and `vectors` are constants wherever this is inlined.
-INLINE void multiply(real tile[ROWS][2], const int rows, const int vectors, global const float *left, const int *offsets,
+INLINE void multiply(real tile[ROWS][VECTORS], const int rows, const int vectors, global const float *left, const int *offsets,
                      int left_step, global const float *right, int right_step, int depth) {
     LOOP for (int k = 0; k < depth; k++, left += left_step, right += right_step) {
-        real strip[2];
+        real strip[VECTORS];
         UNROLL for (int v = 0; v < vectors; v++) strip[v] = peek(right + v * LANES);
         EACH_IN_TILE(rows, vectors) tile[r][v] += left[offsets[r]] * strip[v];
     }
 }
 
 // The same for a tile of which only `columns` columns exist, so that nothing is read far past a buffer.
-INLINE void multiply_part(real tile[ROWS][2], int columns, global const float *left, const int *offsets, int left_step,
+INLINE void multiply_part(real tile[ROWS][VECTORS], int columns, global const float *left, const int *offsets, int left_step,
                           global const float *right, int right_step, int depth) {
-    if (columns > LANES) multiply(tile, ROWS, 2, left, offsets, left_step, right, right_step, depth);
+    if (IS_WIDE(columns)) multiply(tile, ROWS, VECTORS, left, offsets, left_step, right, right_step, depth);
     else multiply(tile, ROWS, 1, left, offsets, left_step, right, right_step, depth);
 }
 
 INLINE void store_strip(global float *y, int columns, const real *strip) {
     store(y, columns, strip[0]);
-    if (columns > LANES) store(y + LANES, columns - LANES, strip[1]);
+    if (IS_WIDE(columns)) store(y + LANES, columns - LANES, strip[VECTORS - 1]);
 }
 
 // A team's block of the result: its members' tiles, TEAM_COLUMNS of them side by side.
@@ -705,8 +719,8 @@ INLINE void store_strip(global float *y, int columns, const real *strip) {
 #define SHARED_FLOATS (GROUP == 1 ? 1 : (STAGED + 1) * (BLOCK_WIDTH + BLOCK_HEIGHT))
 
 #if GROUP == 1
-INLINE void tile_sums(real result[ROWS][2], const int rows, const int vectors, const Product *p, Corner corner, int used) {
-    real tile[ROWS][2];
+INLINE void tile_sums(real result[ROWS][VECTORS], const int rows, const int vectors, const Product *p, Corner corner, int used) {
+    real tile[ROWS][VECTORS];
     int offsets[ROWS];
     UNROLL for (int r = 0; r < rows; r++) offsets[r] = min(r, used - 1) * p->row.left;
     EACH_IN_TILE(rows, vectors) tile[r][v] = 0;
@@ -716,18 +730,18 @@ INLINE void tile_sums(real result[ROWS][2], const int rows, const int vectors, c
     EACH_IN_TILE(rows, vectors) result[r][v] = tile[r][v];
 }
 
-INLINE void block_sums(local float *shared, real tile[ROWS][2], const Product *p, Corner corner, int rows, int columns) {
-    if (rows > 2 && columns > LANES) tile_sums(tile, ROWS, 2, p, corner, rows);
+INLINE void block_sums(local float *shared, real tile[ROWS][VECTORS], const Product *p, Corner corner, int rows, int columns) {
+    if (rows > 2 && IS_WIDE(columns)) tile_sums(tile, ROWS, VECTORS, p, corner, rows);
     else if (rows > 2) tile_sums(tile, ROWS, 1, p, corner, rows);
-    else if (columns > LANES) tile_sums(tile, 2, 2, p, corner, rows);
+    else if (IS_WIDE(columns)) tile_sums(tile, 2, VECTORS, p, corner, rows);
     else tile_sums(tile, 2, 1, p, corner, rows);
 }
 #else
 // The team copies STAGED steps of both operands to local memory, neighbours reading neighbouring floats.
-INLINE void block_sums(local float *shared, real tile[ROWS][2], const Product *p, Corner corner, int rows, int columns) {
+INLINE void block_sums(local float *shared, real tile[ROWS][VECTORS], const Product *p, Corner corner, int rows, int columns) {
     local float *rights = shared, *lefts = shared + STAGED * BLOCK_WIDTH;
     const int row = MEMBER / TEAM_COLUMNS * ROWS, column = MEMBER % TEAM_COLUMNS, along_sum = p->sum.left == 1;
-    EACH_IN_TILE(ROWS, 2) tile[r][v] = 0;
+    EACH_IN_TILE(ROWS, VECTORS) tile[r][v] = 0;
     LOOP for (int j = 0; j < p->outer_sum.size; j++, advance(&corner, &p->outer_sum, 1))
         LOOP for (int first = 0; first < p->sum.size; first += STAGED) {
             const int depth = min(p->sum.size - first, STAGED);
@@ -742,33 +756,42 @@ INLINE void block_sums(local float *shared, real tile[ROWS][2], const Product *p
             }
             barrier(CLK_LOCAL_MEM_FENCE);
             for (int k = 0; k < depth; k++)
-                EACH_IN_TILE(ROWS, 2)
+                EACH_IN_TILE(ROWS, VECTORS)
                     tile[r][v] += lefts[(row + r) * (STAGED + 1) + k] * rights[k * BLOCK_WIDTH + column + v * TEAM_COLUMNS];
             barrier(CLK_LOCAL_MEM_FENCE);
         }
 }
 #endif
 
-// For `right`, `bias` and `y` contiguous along the columns. An item is a block.
 // With a `learner` the result is the gradient of its weights, in whole vectors, and is applied instead of stored.
-TEAM_OPERATION(MatMul, Product product; Learner learner;) {
-    const Product *p = &a->product;
-    const int column = take(&item, tiles(p->column.size, BLOCK_WIDTH)) * BLOCK_WIDTH, columns = p->column.size - column;
-    const int row = take(&item, tiles(p->row.size, BLOCK_HEIGHT)) * BLOCK_HEIGHT, rows = p->row.size - row;
-    const Corner corner = corner_of(PASS, p, column, row, item);
-    real tile[ROWS][2];
-    block_sums(shared, tile, p, corner, rows, columns);
+INLINE void multiply_block(SPACES, const Product *p, Learner learner, Corner corner, int rows, int columns) {
     const int own_row = MEMBER / TEAM_COLUMNS * ROWS, own_rows = min(rows - own_row, ROWS);
-    LOOP for (int v = 0; v < 2; v++) {
+    real tile[ROWS][VECTORS];
+    block_sums(shared, tile, p, corner, rows, columns);
+    LOOP for (int v = 0; v < VECTORS; v++) {
         const int i = (MEMBER % TEAM_COLUMNS + v * TEAM_COLUMNS) * LANES;
         if (i >= columns) break;
         const real bias = p->bias ? peek(corner.bias + i) : (real)0;
         global float *y = corner.y + own_row * p->row.y + i;
-        if (a->learner.weights)
-            LOOP for (int r = 0; r < own_rows; r++, y += p->row.y) learn(PASS, a->learner, y - AT(p->y), p->scale * tile[r][v], 0);
-        else
-            LOOP for (int r = 0; r < own_rows; r++, y += p->row.y)
-                store(y, columns - i, activate(p->scale * tile[r][v] + bias, p->activation));
+#define EACH_OWN_ROW LOOP for (int r = 0; r < own_rows; r++, expect(y + 2 * TILE_WIDTH), y += p->row.y)
+        if (learner.weights) EACH_OWN_ROW learn(PASS, learner, y - AT(p->y), p->scale * tile[r][v], 0);
+        else if (p->activation == NONE && columns - i >= LANES) EACH_OWN_ROW poke(y, p->scale * tile[r][v] + bias);
+        else EACH_OWN_ROW store(y, columns - i, activate(p->scale * tile[r][v] + bias, p->activation));
+    }
+}
+
+// For `right`, `bias` and `y` contiguous along the columns.
+// An item is one block's columns, down `height` rows, in each of `together` steps of the first batch axis.
+TEAM_OPERATION(MatMul, Product product; Learner learner; int height; int together;) {
+    const Product *p = &a->product;
+    const int column = take(&item, tiles(p->column.size, BLOCK_WIDTH)) * BLOCK_WIDTH;
+    const int first = take(&item, tiles(p->batch[0].size, a->together)) * a->together;
+    const int top = take(&item, tiles(p->row.size, a->height)) * a->height, bottom = min(top + a->height, p->row.size);
+    Corner start = corner_of(PASS, p, column, top, item * p->batch[0].size + first);
+    LOOP for (int left = min(p->batch[0].size - first, a->together); left; left--, advance(&start, p->batch, 1)) {
+        Corner corner = start;
+        LOOP for (int row = top; row < bottom; row += BLOCK_HEIGHT, advance(&corner, &p->row, BLOCK_HEIGHT))
+            multiply_block(PASS, p, a->learner, corner, bottom - row, p->column.size - column);
     }
 }
 
@@ -802,11 +825,11 @@ typedef struct { real mean; real inverse_deviation; real scale; real shift; } No
 INLINE NormValues norm_values(SPACES, Norm norm, int i) {
     NormValues values = {0, 1, 1, 0};
     if (norm.moments) {
-        const real variance = peek(AT(norm.moments) + norm.row + i), scale = peek(AT(norm.affine) + i);
-        values.mean = peek(AT(norm.moments) + i);
+        const real variance = sweep(AT(norm.moments) + norm.row + i), scale = sweep(AT(norm.affine) + i);
+        values.mean = sweep(AT(norm.moments) + i);
         values.inverse_deviation = variance <= 0.0f ? (real)1 : 1.0f / sqrt(variance);
         values.scale = scale == 0.0f ? (real)1 : scale;
-        values.shift = peek(AT(norm.affine) + norm.row + i);
+        values.shift = sweep(AT(norm.affine) + norm.row + i);
     }
     return values;
 }
@@ -857,14 +880,16 @@ OPERATION(Neurons, In x; Out y; int size; int streams; Norm norm; In counter; fl
         poke(variances, variance);
     }
     const NormValues norm = norm_values(PASS, a->norm, i);
-    const real level = a->levels ? peek(AT(a->levels) + i) : (real)0, gate = a->gates ? peek(AT(a->gates) + i) : (real)1;
+    const real level = a->levels ? sweep(AT(a->levels) + i) : (real)0, gate = a->gates ? sweep(AT(a->gates) + i) : (real)1;
     LOOP for (int stream = 0, place = i; stream < a->streams; stream++, place += a->size) {
-        real y = norm.scale * standardise(PASS, a->norm, &norm, peek(x + place), stream, place) + norm.shift;
+        real y = norm.scale * standardise(PASS, a->norm, &norm, sweep(x + place), stream, place) + norm.shift;
         if (a->levels) {
-            const real h = a->gates ? charge(y, gate, peek(AT(a->before) + place)) : y;
+            const real h = a->gates ? charge(y, gate, sweep(AT(a->before) + place)) : y;
+            if (a->gates) expect(AT(a->after) + place + AHEAD);
             y = FloatToSpike(h, level);
             if (a->gates) store(AT(a->after) + place, n, h - y * level);
         }
+        expect(AT(a->y) + place + AHEAD);
         store(AT(a->y) + place, n, y);
     }
 }
@@ -875,14 +900,14 @@ OPERATION(NeuronsGrad, In x; In dy; Out dx; int size; int streams; int activatio
           In borrowed; Params levels; Params gates; In before;) {
     const int i = item * LANES, n = a->size - i;
     const NormValues norm = norm_values(PASS, a->norm, i);
-    const real level = a->levels.value ? peek(AT(a->levels.value) + i) : (real)0;
-    const real gate = a->gates.value ? peek(AT(a->gates.value) + i) : (real)1;
+    const real level = a->levels.value ? sweep(AT(a->levels.value) + i) : (real)0;
+    const real gate = a->gates.value ? sweep(AT(a->gates.value) + i) : (real)1;
     real scale_gradient = 0, shift_gradient = 0, level_gradient = 0, gate_gradient = 0;
     LOOP for (int stream = 0, place = i; stream < a->streams; stream++, place += a->size) {
-        const real x = peek(AT(a->x) + place), z = standardise(PASS, a->norm, &norm, x, stream, place);
-        real g = clip(peek(AT(a->dy) + place));
+        const real x = sweep(AT(a->x) + place), z = standardise(PASS, a->norm, &norm, x, stream, place);
+        real g = clip(sweep(AT(a->dy) + place));
         if (a->levels.value) {
-            const real input = norm.scale * z + norm.shift, potential = a->gates.value ? peek(AT(a->before) + place) : (real)0;
+            const real input = norm.scale * z + norm.shift, potential = a->gates.value ? sweep(AT(a->before) + place) : (real)0;
             const real h = charge(input, gate, potential);
             g *= FloatToSpikeGrad(h, level);
             level_gradient -= h == 0.0f ? h : copysign((real)1, h) * g;
@@ -893,6 +918,7 @@ OPERATION(NeuronsGrad, In x; In dy; Out dx; int size; int streams; int activatio
         shift_gradient += g;
         g *= norm.scale * norm.inverse_deviation;
         if (a->norm.push) g *= AT(a->norm.shrink)[stream];
+        expect(AT(a->dx) + place + AHEAD);
         store(AT(a->dx) + place, n, deactivate(g, x, a->activation));
     }
     const float share = 1.0f / a->streams;
@@ -941,13 +967,14 @@ OPERATION(RevInGrad, In x; In moments; In affine; In dy; Out dx; Out borrowed; i
 
 // For each head, S[i][j] = gate[i] S[i][j] + k[i] v[j] and y[j] = sum of q[i] S[i][j]. An item is TILE_WIDTH columns.
 OPERATION(GateLineAttention, In qkv; In gates; In before; Out after; Out y; int width;) {
-    const int m = a->width, j = take(&item, tiles(m, TILE_WIDTH)) * TILE_WIDTH, vectors = m - j > LANES ? 2 : 1;
+    const int m = a->width, j = take(&item, tiles(m, TILE_WIDTH)) * TILE_WIDTH, vectors = IS_WIDE(m - j) ? 2 : 1;
     global const float *q = AT(a->qkv) + 3 * m * item, *k = q + m, *gates = AT(a->gates) + m * item;
-    real values[2] = {0, 0}, sums[2] = {0, 0};
-    UNROLL for (int v = 0; v < 2; v++) if (v < vectors) values[v] = peek(k + m + j + v * LANES);
+    real values[VECTORS] = {0}, sums[VECTORS] = {0};
+    UNROLL for (int v = 0; v < VECTORS; v++) if (v < vectors) values[v] = peek(k + m + j + v * LANES);
     LOOP for (int i = 0, place = item * m * m + j; i < m; i++, place += m)
-        UNROLL for (int v = 0; v < 2; v++) if (v < vectors) {
+        UNROLL for (int v = 0; v < VECTORS; v++) if (v < vectors) {
             const real state = gates[i] * peek(AT(a->before) + place + v * LANES) + k[i] * values[v];
+            expect(AT(a->before) + place + v * LANES + m * m);
             store(AT(a->after) + place + v * LANES, m - j - v * LANES, state);
             sums[v] += q[i] * state;
         }
@@ -973,16 +1000,16 @@ OPERATION(GateLineAttentionGrad, In qkv; In gates; In recalled; In dy; Out dqkv;
 OPERATION(GraphScores, In queries; In keys; In shares; Out y; int units; int width; int experts;) {
     const int column = take(&item, tiles(a->units, TILE_WIDTH)) * TILE_WIDTH, columns = a->units - column;
     const int row = take(&item, tiles(a->units, ROWS)) * ROWS, rows = min(a->units - row, ROWS);
-    real mixed[ROWS][2], tile[ROWS][2];
+    real mixed[ROWS][VECTORS], tile[ROWS][VECTORS];
     int offsets[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++) offsets[r] = min(r, rows - 1) * a->width;
-    EACH_IN_TILE(ROWS, 2) mixed[r][v] = 0;
+    EACH_IN_TILE(ROWS, VECTORS) mixed[r][v] = 0;
     LOOP for (int e = 0; e < a->experts; e++) {
-        EACH_IN_TILE(ROWS, 2) tile[r][v] = 0;
+        EACH_IN_TILE(ROWS, VECTORS) tile[r][v] = 0;
         multiply_part(tile, columns, AT(a->queries) + (e * a->units + row) * a->width, offsets, 1,
                       AT(a->keys) + item * a->width * a->units + column, a->units, a->width);
         const float share = AT(a->shares)[item * a->experts + e];
-        EACH_IN_TILE(ROWS, 2) mixed[r][v] += share * sigmoid(tile[r][v]);
+        EACH_IN_TILE(ROWS, VECTORS) mixed[r][v] += share * sigmoid(tile[r][v]);
     }
     LOOP for (int r = 0; r < rows; r++) store_strip(AT(a->y) + (item * a->units + row + r) * a->units + column, columns, mixed[r]);
 }
@@ -1001,10 +1028,10 @@ OPERATION(ExpertProduct, In x; In matrices; In queues; Out y; int room; int expe
     const int expert = take(&item, a->experts), part = take(&item, a->parts), column = item * TILE_WIDTH;
     global const int *queue = (global const int *)AT(a->queues) + expert * a->room;
     LOOP for (int first = 1 + part * ROWS; first <= *queue; first += a->parts * ROWS) {
-        real tile[ROWS][2];
+        real tile[ROWS][VECTORS];
         int offsets[ROWS];
         UNROLL for (int r = 0; r < ROWS; r++) offsets[r] = queue[min(first + r, *queue)] / a->sharing * a->depth;
-        EACH_IN_TILE(ROWS, 2) tile[r][v] = 0;
+        EACH_IN_TILE(ROWS, VECTORS) tile[r][v] = 0;
         multiply_part(tile, a->width - column, AT(a->x), offsets, 1, AT(a->matrices) + expert * a->depth * a->width + column,
                       a->width, a->depth);
         UNROLL for (int r = 0; r < ROWS; r++)
@@ -1018,14 +1045,14 @@ OPERATION(ExpertProductGrad, In x; In dy; In queues; Out dmatrices; int room; in
     const int column = take(&item, tiles(a->width, TILE_WIDTH)) * TILE_WIDTH, expert = take(&item, a->experts);
     const int row = item * ROWS, rows = min(a->depth - row, ROWS);
     global const int *queue = (global const int *)AT(a->queues) + expert * a->room;
-    real tile[ROWS][2];
+    real tile[ROWS][VECTORS];
     int offsets[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++) offsets[r] = row + min(r, rows - 1);
-    EACH_IN_TILE(ROWS, 2) tile[r][v] = 0;
+    EACH_IN_TILE(ROWS, VECTORS) tile[r][v] = 0;
     LOOP for (int i = 1; i <= *queue; i++)
         multiply_part(tile, a->width - column, AT(a->x) + queue[i] / a->sharing * a->depth, offsets, 0,
                       AT(a->dy) + queue[i] * a->width + column, 0, 1);
-    EACH_IN_TILE(ROWS, 2) tile[r][v] *= a->scale;
+    EACH_IN_TILE(ROWS, VECTORS) tile[r][v] *= a->scale;
     UNROLL for (int r = 0; r < ROWS; r++)
         if (r < rows) store_strip(AT(a->dmatrices) + (expert * a->depth + row + r) * a->width + column, a->width - column, tile[r]);
 }

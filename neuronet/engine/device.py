@@ -19,6 +19,8 @@ from ..errors import DeviceError
 from .operations import kernel_source
 from .tiling import TILINGS
 
+_POCL = "Portable Computing Language"
+_PREFETCHING = ("Intel", _POCL)  # runtimes whose compilers are known to take __builtin_prefetch
 _CPU_EXTRA = 'install the CPU runtime with `pip install ".[cpu]"` in the project\'s folder'
 _INSTALL_STEPS = {
     "Windows": f"Install your graphics card's current driver, or {_CPU_EXTRA}.",
@@ -69,6 +71,9 @@ class COpenCLMy:
             raise DeviceError(f"the tiling must be one of {', '.join(TILINGS)}, not {tiling!r}")
         self.tiling = TILINGS[tiling]
         options = ["-cl-std=CL1.2", "-cl-denorms-are-zero", *self.tiling.options]
+        if device.type == cl.device_type.CPU and device.platform.name.startswith(_PREFETCHING):
+            options.append("-DPREFETCH")
+
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")  # the time code's phases hang on the last bit
         with self.explaining("building kernel RunOperations"), warnings.catch_warnings():
@@ -131,7 +136,7 @@ def listed_devices() -> list[Any]:
 
     def merit(device: Any) -> tuple[bool, bool, bool, int]:
         is_gpu = not _is_cpu(device)
-        is_pocl = device.platform.name == "Portable Computing Language"
+        is_pocl = device.platform.name == _POCL
         return is_gpu, is_gpu and not device.host_unified_memory, not is_pocl, device.max_compute_units
 
     return sorted(dict.fromkeys(devices), key=merit, reverse=True)

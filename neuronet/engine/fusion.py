@@ -59,6 +59,7 @@ def _learning(product: Operation, update: Operation) -> Operation:
     own = weights.at(shape["y"].shift)
     share = prod(axis.size for axis in (shape["column"], shape["row"], *shape["batch"])) / update.arguments["size"]
     work = product.work + share * update.work
-    fused = Operation("MatMul", product.items, work, product=shape | {"y": own}, learner=(own, *rest))
+    arguments = product.arguments | {"product": shape | {"y": own}, "learner": (own, *rest)}
+    fused = Operation("MatMul", product.items, work, **arguments)
     fused.layer = update.layer
     return fused

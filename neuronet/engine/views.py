@@ -1,7 +1,7 @@
 """Products and copies over strided views with named axes, lowered to MatMul, DotProducts, Copy and Transpose."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from ..description import NONE
@@ -10,6 +10,10 @@ from .operations import Operation
 from .tiling import Tiling
 
 Sizes = Mapping[str, int]
+
+MOST_TILES_AN_ITEM = 12
+TURNING = 40  # multiplications that take as long as transposing one float
+LEAST_ITEMS = 32  # of a product, before its tiles are joined: cores need shares to divide
 
 
 class View(NamedTuple):
@@ -60,9 +64,9 @@ def _copy(tiling: Tiling, y: CBufferFloat, x: CBufferFloat, axes: Sequence[tuple
     if turns:
         items = tiles(length, tiling.lanes) * tiles(axes[1][0], tiling.lanes) * axes[2][0] * axes[3][0]
         return Operation("Transpose", items, items * tiling.lanes**2 * 0.15, x=x, y=y, axes=axes)
-    items = size // length * tiles(length, tiling.run)
+    items = size // length * tiles(length, tiling.stretch)
     return Operation(
-        "Copy", items, 4 * items + size * (0.08 if stride == 1 else 0.4), x=x, y=y, run=tiling.run, axes=axes
+        "Copy", items, 4 * items + size * (0.08 if stride == 1 else 0.4), x=x, y=y, run=tiling.stretch, axes=axes
     )
 
 
@@ -95,7 +99,7 @@ def contract(
 
     # MatMul's vectors run along an axis that only one operand has, which becomes the right one.
     candidates = [axis for axis in kept if not (axis.left and axis.right) and (axis.left or axis.right)]
-    column = max(candidates, key=lambda axis: (axis.y == 1, axis.size), default=Axis(1, 0, 1, 0, 1))
+    column = min(candidates, key=lambda axis: _effort(tiling, axis, axes), default=Axis(1, 0, 1, 0, 1))
     if column.left:
         product["left"], product["right"] = right.buffer, left.buffer
         column, *kept = (_swapped(axis) for axis in (column, *kept))
@@ -110,13 +114,25 @@ def contract(
     return _matmul(tiling, product, settings, [column, row, *(axis for axis in others if axis != row)], summed)
 
 
+def _effort(tiling: Tiling, column: Axis, axes: list[Axis]) -> float:
+    """Roughly, in multiplications: the product with its vectors along `column`, and the turning that this needs."""
+    operand = "left" if column.left else "right"
+    turned = [name for name in (operand, "y") if getattr(column, name) != 1]
+    moved = sum(prod(axis.size for axis in axes if getattr(axis, name)) for name in turned)
+    if any(axis.bias for axis in axes) and column.bias != 1:
+        return inf
+    lanes = max(tiling.lanes, 16)
+    return prod(axis.size for axis in axes) / column.size * tiles(column.size, lanes) * lanes + TURNING * moved
+
+
 def _swapped(axis: Axis) -> Axis:
     return axis._replace(left=axis.right, right=axis.left)
 
 
 def _dot_products(tiling: Tiling, product: Mapping[str, object], kept: list[Axis], summed: Axis) -> Operation:
     outputs = prod(axis.size for axis in kept)
-    column, row, *batch = sorted(kept, reverse=True) + [Axis()] * (5 - len(kept))
+    by_nearness = sorted(kept, key=lambda axis: (axis.size < 8, max(axis.left, axis.right)))
+    column, row, *batch = by_nearness + [Axis()] * (5 - len(kept))
     assert len(batch) == 3, "a product has at most five axes in its result"
     items = outputs // column.size * tiles(column.size, tiling.lanes)
     axes = {"column": column, "row": row, "batch": batch, "sum": summed}
@@ -154,9 +170,16 @@ def _matmul(
         product["y"] = turned = CBufferFloat(length)
         after.append(_copy(tiling, y, turned, [(size, new, old) for size, old, new in moves]))
     column, row, *batch, inner, outer = axes
-    items = tiles(row.size, tiling.block[0]) * tiles(column.size, tiling.block[1]) * prod(axis.size for axis in batch)
-    vectors = min(row.size, tiling.rows) * min(tiles(column.size, tiling.lanes), 2)
+    down, across = tiles(row.size, tiling.block[0]), tiles(column.size, tiling.block[1])
+    if down > 1 and batch[0].y > row.y and batch[2].size == 1:
+        batch = [Axis(), *batch[:2]]  # the first batch axis changes faster than the rows, so it must lie closer
+    blocks = down * across * prod(axis.size for axis in batch)
+    joined = 1 if tiling.group > 1 else max(min(blocks // LEAST_ITEMS, MOST_TILES_AN_ITEM), 1)
+    stacked, together = tiles(down, tiles(down, joined)), max(joined // down, 1)
+    items = across * tiles(down, stacked) * tiles(batch[0].size, together) * batch[1].size * batch[2].size
+    vectors = min(row.size, tiling.rows) * min(tiles(column.size, tiling.lanes), tiling.vectors)
     finishing = 1.0 if settings["activation"] == NONE else 5.0
-    work = items * (15 + inner.size * outer.size * max(vectors * 0.15, 1.2) + vectors * finishing)
+    work = blocks * (15 + inner.size * outer.size * max(vectors * 0.15, 1.2) + vectors * finishing)
     named = {"column": column, "row": row, "batch": batch, "sum": inner, "outer_sum": outer}
-    return [*before, Operation("MatMul", items, work, product={**product, **settings, **named}), *after]
+    item = {"height": stacked * tiling.block[0], "together": together}
+    return [*before, Operation("MatMul", items, work, product={**product, **settings, **named}, **item), *after]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .. import type_ids
-from ..description import GELU, NONE, TANH, LReLU
+from ..description import GELU, LS, NONE, TANH, LReLU
 from ..engine import nodes
 from ..engine.buffers import constant
 from ..engine.graph import Graph, Tensor
@@ -132,20 +132,29 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
     def forward(self, x: Tensor) -> Tensor:
         z = self.context(x.expect(self.size))
         sizes = {"u": self.units, "n": z.size // self.window, "w": self.window, "h": self.heads, "k": self.key_size}
-        distances = nodes.einsum("nw,uw->nu", z, x, **sizes)
-        q, k, key_bias, scale = self.query(x), self.key(z), chain(self.key_bias, distances), self.key_size**-0.5
-        scores = nodes.add(
-            nodes.einsum("uhk,nhk->uhn", nodes.add(q, _bias(x.graph, self.content_bias)), k, scale, **sizes),
-            nodes.einsum("uhk,nhk->uhn", nodes.add(q, _bias(x.graph, self.position_bias)), key_bias, scale, **sizes),
-            nodes.rearrange("hn->uhn", nodes.einsum("nhk,nhk->hn", k, key_bias, scale, **sizes), **sizes),
-        )
-        values = nodes.add(self.value(z), chain(self.value_bias, distances))
-        attended = nodes.einsum("uhn,nhk->uhk", nodes.softmax(scores, sizes["n"]), values, **sizes)
+        distances, q = nodes.einsum("nw,uw->nu", z, x, **sizes), self.query(x)
+        queries = [nodes.add(q, _bias(x.graph, bias)) for bias in (self.content_bias, self.position_bias)]
+        attended = self.attend(queries, z, distances, sizes)
         return nodes.normalize(nodes.add(x, chain(self.scale[-2:], self.pool(attended))), self.window)
+
+    def attend(self, queries: list[Tensor], z: Tensor, distances: Tensor, sizes: dict[str, int]) -> Tensor:
+        keys, scale = (self.key(z), chain(self.key_bias, distances)), self.key_size**-0.5
+        matches = [nodes.einsum("uhk,nhk->uhn", q, k, scale, **sizes) for q, k in zip(queries, keys, strict=True)]
+        shares = _shares(matches, nodes.einsum("nhk,nhk->hn", *keys, scale, **sizes), sizes)
+        values = nodes.add(self.value(z), chain(self.value_bias, distances))
+        return nodes.einsum("uhn,nhk->uhk", shares, values, **sizes)
+
+
+def _shares(matches: list[Tensor], of_keys: Tensor, sizes: dict[str, int]) -> Tensor:
+    return nodes.softmax(nodes.add(*matches, nodes.rearrange("hn->uhn", of_keys, **sizes)), sizes["n"])
+
+
+def _ones(graph: Graph, size: int) -> Tensor:
+    return Tensor(graph, size, constant([1] * size * graph.streams))
 
 
 def _bias(graph: Graph, layers: Sequence[CNeuronBaseOCL]) -> Tensor:
-    one = Tensor(graph, 1, constant([1] * graph.streams))
+    one = _ones(graph, 1)
     one.layer = layers[0]
     return chain(layers[1:], one)
 
@@ -179,6 +188,39 @@ class CNeuronRelativeCrossAttention(CNeuronRelativeSelfAttention):
 
     def pool(self, attended: Tensor) -> Tensor:
         return chain(self.pooling[1:], attended)
+
+    def attend(self, queries: list[Tensor], z: Tensor, distances: Tensor, sizes: dict[str, int]) -> Tensor:
+        """Keys and values are wide affine maps of narrow rows, so the maps can go on the few queries and sums instead.
+
+        They are then never formed, and so the gradient is not clipped at them.
+        """
+        last = (self.key, *self.key_bias[-1:], self.value, *self.value_bias[-1:])
+        maps = [layer for layer in last if isinstance(layer, CNeuronConvOCL) and self._is_affine(layer)]
+        if len(maps) < 4 or self.window >= self.key_size:
+            return super().attend(queries, z, distances, sizes)
+        key, key_bias, value, value_bias = (nodes.learned(z.graph, conv, conv.filters).tensor for conv in maps)
+        z, for_keys, for_values = (
+            nodes.concatenate(rows, _ones(z.graph, sizes["n"]), rows=sizes["n"])
+            for rows in (z, chain(self.key_bias[:-1], distances), chain(self.value_bias[:-1], distances))
+        )
+        sizes, scale = sizes | dict.fromkeys("wv", self.window + 1), self.key_size**-0.5
+
+        def product(formula: str, left: Tensor, right: Tensor, scale: float = 1.0) -> Tensor:
+            return nodes.einsum(formula, left, right, scale, **sizes)
+
+        matches = [
+            product("uhw,nw->uhn", product("uhk,whk->uhw", q, matrix, scale), rows)
+            for q, matrix, rows in zip(queries, (key, key_bias), (z, for_keys), strict=True)
+        ]
+        pairing = product("whk,vhk->whv", key, key_bias, scale)
+        shares = _shares(matches, product("nhv,nv->hn", product("nw,whv->nhv", z, pairing), for_keys), sizes)
+        pairs = ((z, value), (for_values, value_bias))
+        return nodes.add(*(product("uhw,whk->uhk", product("uhn,nw->uhw", shares, r), m) for r, m in pairs))
+
+    def _is_affine(self, conv: CNeuronConvOCL) -> bool:
+        """LS is left out because its update needs the map's own inputs."""
+        plain = type(conv) is CNeuronConvOCL and conv.activation == NONE and conv.filters.rule != LS
+        return plain and conv.window == conv.step == self.window and conv.variables == 1
 
 
 class CNeuronRMAT(CNeuronBaseOCL):

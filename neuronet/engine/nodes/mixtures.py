@@ -21,7 +21,7 @@ def gated_linear_attention(qkv: Tensor, gates: Tensor, state: State, width: int)
         gradients = {"dy": dy, "dqkv": sweep.new_gradient(qkv), "dgates": sweep.new_gradient(gates)}
         sweep.add(Operation("GateLineAttentionGrad", heads, y.total * 0.8, recalled=recalled, **gradients, **common))
 
-    items, states = heads * tiles(width, 2 * tiling.lanes), {"before": state.before, "after": state.after}
+    items, states = heads * tiles(width, tiling.width), {"before": state.before, "after": state.after}
     operation = Operation("GateLineAttention", items, y.total * width * 0.3, y=y.value, **states, **common)
     return y.made_by([qkv, gates], [operation], backward)
 
@@ -30,7 +30,7 @@ def graph_scores(queries: Tensor, keys: Tensor, shares: Tensor, units: int) -> T
     """Every score of a mixture of graphs, for choosing among them: no gradient passes. Keys are [width][units]."""
     y, tiling, width = keys.like(units * units), keys.graph.tiling, keys.size // units
     operands = {"queries": queries.expect(shares.size * keys.size).value, "keys": keys.value, "shares": shares.value}
-    items = y.streams * tiles(units, tiling.rows) * tiles(units, 2 * tiling.lanes)
+    items = y.streams * tiles(units, tiling.rows) * tiles(units, tiling.width)
     work, shape = y.total * shares.size * (0.2 + width * 0.01), {"units": units, "width": width, "experts": shares.size}
     return y.made_by([queries, keys, shares], [Operation("GraphScores", items, work, y=y.value, **operands, **shape)])
 
@@ -46,7 +46,7 @@ def expert_product(x: Tensor, matrices: Tensor, indexes: Tensor, inputs: int, ou
         source: CBufferFloat, right: CBufferFloat, result: CBufferFloat, sharing: int, depth: int, width: int
     ) -> Operation:
         shape = {"experts": experts, "parts": parts, "sharing": sharing, "depth": depth, "width": width}
-        items = experts * parts * tiles(width, 2 * tiling.lanes)
+        items = experts * parts * tiles(width, tiling.width)
         return Operation("ExpertProduct", items, work, x=source, matrices=right, y=result, **queues, **shape)
 
     def backward(sweep: Sweep) -> None:
@@ -59,7 +59,7 @@ def expert_product(x: Tensor, matrices: Tensor, indexes: Tensor, inputs: int, ou
         )
         shape = {"experts": experts, "sharing": choices, "depth": inputs, "width": outputs, "scale": 1 / x.streams}
         items, gradient = (
-            experts * tiles(inputs, tiling.rows) * tiles(outputs, 2 * tiling.lanes),
+            experts * tiles(inputs, tiling.rows) * tiles(outputs, tiling.width),
             sweep.new_gradient(matrices),
         )
         sweep.add(Operation("ExpertProductGrad", items, work, x=x.value, dy=dy, dmatrices=gradient, **queues, **shape))

@@ -91,7 +91,7 @@ def scale_rows(scalars: Tensor, x: Tensor) -> Tensor:
     sizes = {"r": x.rows(width), "k": width}
 
     def scaling(source: CBufferFloat, result: CBufferFloat) -> Operation:
-        items, shape = scalars.total * tiles(width, tiling.run), {"width": width, "run": tiling.run}
+        items, shape = scalars.total * tiles(width, tiling.stretch), {"width": width, "run": tiling.stretch}
         return Operation(
             "ScalarToVector", items, items + y.total * 0.08, scalars=scalars.value, x=source, y=result, **shape
         )
