@@ -62,7 +62,7 @@ def scaling_in(bars):
 
 
 def tight_stops(bars):
-    """Generated bars have short wicks, so these stops make a profit even on a random walk."""
+    """Most of these trades end inside a bar, which random entries never do."""
     return momentum(bars, stop=0.04)
 
 

@@ -17,7 +17,6 @@ HOUR = 3600
 FIRST_PRICE = 1.1
 DIGITS = 5
 DEVIATION = 0.0008  # of close minus open
-WICK = 0.0002  # scale of the high and low beyond the body
 SPREAD = 8
 LOW_VOLUME, HIGH_VOLUME = (500, 1500), (2500, 3500)
 
@@ -54,7 +53,9 @@ def _market(carry: NDArray[np.float64], volumes: NDArray[np.int64], seed: int) -
     moves = np.fromiter(accumulate(steps, lambda last, step: step[0] * last + step[1], initial=noise[0]), np.float64)
     prices = np.round(FIRST_PRICE + np.concatenate([[0], np.cumsum(moves)]), DIGITS)
     opens, closes = prices[:-1], prices[1:]
-    wicks = np.abs(_generator(seed, "wick").normal(0, WICK, (count, 2)))
+    # The extremes of a Brownian path from open to close. With shorter wicks, tight stops would profit from nothing.
+    bodies, variances = np.abs(closes - opens)[:, None], DEVIATION**2 * (1 - carry[:, None] ** 2)
+    wicks = (np.sqrt(bodies**2 + 2 * variances * _generator(seed, "wick").exponential(1, (count, 2))) - bodies) / 2
     highs = np.round(np.maximum(opens, closes) + wicks[:, 0], DIGITS)
     lows = np.round(np.minimum(opens, closes) - wicks[:, 1], DIGITS)
     if lows.min() <= 0:
