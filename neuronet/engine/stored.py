@@ -89,8 +89,10 @@ class Stored:
     def assign(self, values: ArrayLike) -> None:
         """Replaces the values, given in the file's layout."""
         array = np.array(values, np.float32).reshape(-1)
-        if array.size != self.lengths[0] or not np.isfinite(array).all():
-            raise InputError(f"{self.lengths[0]} finite values are needed, and these {array.size} are not that")
+        if array.size != self.lengths[0]:
+            raise InputError(f"{self.lengths[0]} values are needed, not {array.size}")
+        if not np.isfinite(array).all():
+            raise InputError(f"value {np.argmin(np.isfinite(array))} is not finite")
         self.put([array, *self.arrays()[1:]])
 
 

@@ -140,7 +140,7 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
     def attend(self, queries: list[Tensor], z: Tensor, distances: Tensor, sizes: dict[str, int]) -> Tensor:
         keys, scale = (self.key(z), chain(self.key_bias, distances)), self.key_size**-0.5
         matches = [nodes.einsum("uhk,nhk->uhn", q, k, scale, **sizes) for q, k in zip(queries, keys, strict=True)]
-        shares = _shares(matches, nodes.einsum("nhk,nhk->hn", *keys, scale, **sizes), sizes)
+        shares = _shares(matches, nodes.einsum("nhk,nhk->hn", keys[0], keys[1], scale, **sizes), sizes)
         values = nodes.add(self.value(z), chain(self.value_bias, distances))
         return nodes.einsum("uhn,nhk->uhk", shares, values, **sizes)
 

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 from click.testing import CliRunner
-
 from neuronet.scripts.cli import main
+
 from trajectory.market.generated import planted_market
 from trajectory.market.symbols import Symbol
 from trajectory.models import SMALL, resolve_model
@@ -18,7 +18,7 @@ MODEL = resolve_model("S3CENet", TINY)  # it has all four nets
 BARS = planted_market(400)
 END = int(BARS.time[300])
 SETTINGS = StudySettings(end=END, epochs=2)
-HEADER_BYTES = 20  # of a .nnw file; they hold the time of the save
+HEADER_BYTES = 32  # of a .nnw file; they hold the time of the save
 
 
 def train(folder, bars=BARS, model=MODEL, **changes):
@@ -39,7 +39,7 @@ def changed_from(index, bars=BARS):
 
 def as_metatrader_left_it(path):
     data = bytearray(path.read_bytes())
-    data[4:8] = bytes(4)  # our mark
+    data[8:16] = bytes(8)  # our mark
     path.write_bytes(data)
 
 

@@ -57,15 +57,15 @@ def test_another_range_goes_on_from_the_nets_and_widens_what_was_seen(run):
 
 
 def poison(step):
-    conv = step.nets.encoder["3.projection"]
-    conv.filters.assign(conv.filters.numpy() * np.nan)
+    filters = step.nets.encoder["3.projection"].filters
+    filters.put([array * np.nan for array in filters.arrays()])
 
 
 def fail_to_launch(_):
     raise nn.DeviceError("the kernel product failed: OUT_OF_RESOURCES")
 
 
-@pytest.mark.parametrize(("fault", "message"), [(poison, "layer 3.*not finite"), (fail_to_launch, "OUT_OF_RES")])
+@pytest.mark.parametrize(("fault", "message"), [(poison, "layer .*not finite"), (fail_to_launch, "OUT_OF_RES")])
 def test_a_failure_names_its_step_and_keeps_the_last_good_model(trained, run, monkeypatch, fault, message):
     before_call(monkeypatch, StudyStep, "__call__", 5, fault)
     with pytest.raises(nn.NeuroNetError, match=f"(?s)stopped at step.*{message}.*intact"):

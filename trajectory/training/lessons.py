@@ -51,7 +51,7 @@ class Scales:
             lots=lots,
             advantage=advantage,
             reward=advantage * lots / symbol.min_lot / 2 / teacher.rules.etalon_balance,
-            action=np.tile(np.float32([min(1.5 * lots, 0.5), take, min(stop, 0.7 * take)]), 2),
+            action=np.tile(np.array([min(1.5 * lots, 0.5), take, min(stop, 0.7 * take)], np.float32), 2),
         )
 
     @property

@@ -47,7 +47,7 @@ class Trader:
         self.folder = RunFolder(folder)
         self.folder.read(lambda: self._load(model, device))
         record = self.record
-        if not (symbol := symbol or (record and record.symbol)):
+        if not (symbol := symbol or (record.symbol if record else None)):
             raise InputError(f"{folder} has no record of a run, so the symbol must be given")
         if record and indicators not in (None, record.indicators):
             raise InputError(f"the model in {folder} was trained with other indicators: {record.indicators}")
@@ -90,7 +90,7 @@ class Trader:
         just as many. `quote` defaults to the last close and its spread. A repeated call on one bar does no harm.
         """
         closed = read_bars(bars)
-        check_time_frame(closed, self.record and self.record.period)
+        check_time_frame(closed, self.record)
         if self._newest is not None and len(closed) and closed.time[-1] < self._newest:
             raise InputError(f"the bars end before those of the last decision: {closed}")
         self.state, self.times = self._window.update(closed)

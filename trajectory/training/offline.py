@@ -21,7 +21,7 @@ from .record import Epoch, Record
 from .session import Session
 from .settings import StudySettings, bar_range
 from .start import set_rates
-from .step import LARGEST_ERROR, StudyStep
+from .step import LARGEST_ERROR, Losses, StudyStep
 
 RAMP = 0.05  # the share of all steps over which the rates rise from 0
 
@@ -121,7 +121,9 @@ class _Course:
 
     def _end_epoch(self, number: int) -> bool:
         """Validates, and says whether this is the best epoch so far."""
-        epoch = Epoch(number, *self.job.state["losses"], *self._validate())
+        for net in self.nets.values():
+            net.check_finite()  # a saturating activation can hide such weights from the loss
+        epoch = Epoch(number, *Losses(*self.job.state["losses"]), *self._validate())
         is_best = all(epoch.score > earlier.score for earlier in self.record.epochs)
         self.record.epochs.append(epoch)
         if is_best:

@@ -114,8 +114,8 @@ def read_record(folder: RunFolder) -> Record | None:
     raise InputError(f"cannot read {path} as the record of a run: {cause}. Without it, --model still loads the nets")
 
 
-def check_time_frame(bars: Bars, period: int | None) -> None:
-    if period and bars.period != period:
+def check_time_frame(bars: Bars, record: Record | None) -> None:
+    if record and (period := record.period) != bars.period:
         raise InputError(f"the model was trained on bars of {_length(period)}, and these are of {_length(bars.period)}")
 
 

@@ -79,7 +79,7 @@ class Session:
             raise InputError(f"{self.folder.path} holds a model of {record.symbol.name}, not {symbol.name}; {advice}")
         if self.settings.indicators not in (None, record.indicators):
             raise InputError(f"the model in {self.folder.path} was trained with {record.indicators}; {advice}")
-        check_time_frame(bars, record.period)
+        check_time_frame(bars, record)
 
     def say(self, line: str) -> None:
         if self.verbose:
@@ -106,10 +106,11 @@ class Session:
         """The net called `name`, which is the model's net `kind` or a copy of it."""
         seed = self.settings.seed * len(self.model.nets) + sorted(self.model.nets).index(kind)
         # The noise of the actor's VAE would drown its signal, so actions are varied outside the net.
-        options = {"seed": seed, "streams": streams, "noise": kind != "actor", "device": self.settings.device}
+        noise, device = kind != "actor", self.settings.device
         if kind not in self._stored:
-            return nn.CNet(self.model.nets[kind], **options)
-        net = nn.CNet.load(self.folder.locate(self.job.files.get(name, self.model.files[kind])), **options)
+            return nn.CNet(self.model.nets[kind], seed=seed, streams=streams, noise=noise, device=device)
+        path = self.folder.locate(self.job.files.get(name, self.model.files[kind]))
+        net = nn.CNet.load(path, seed=seed, streams=streams, noise=noise, device=device)
         if name in self.job.counters and not self._stored[kind].from_metatrader:
             net.set_counters(self.job.counters[name])
         net.train_mode(True)

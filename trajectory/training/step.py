@@ -14,9 +14,9 @@ from .nets import Nets
 
 LOSS_SCALE = 1e-4  # keeps gradients under the library's clip of 0.01; Adam does not see it
 LARGEST_ERROR = 4.0  # in deviations: beyond it an error counts no more, so one wild bar cannot steer a net
-ACTION_WEIGHTS = np.float32([1, 0.1, 0.1] * 2)  # a volume counts more than a take-profit or stop-loss
+ACTION_WEIGHTS = np.array([1, 0.1, 0.1] * 2, np.float32)  # a volume counts more than a take-profit or stop-loss
 VALUE_WEIGHT = 0.1  # of the critic's advice, beside the teacher's
-EXPLORATION = np.float32([0.5, 0.15, 0.15] * 2)  # in deviations
+EXPLORATION = np.array([0.5, 0.15, 0.15] * 2, np.float32)  # in deviations
 
 
 class Losses(NamedTuple):

@@ -44,7 +44,7 @@ def run_test(
     record, rules = trader.record, trader.rules
     if trader.has_decided:
         raise InputError("a Test needs a new Trader: this one's neurons remember the bars it has seen")
-    check_time_frame(bars, record and record.period)
+    check_time_frame(bars, record)
     rows = traded_range(bars, start, end, record, rules.history, trader.indicators)
     bars = bars[: rows.stop]
     broker = Broker(bars, trader.symbol, terms, rows.start)
