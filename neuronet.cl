@@ -277,17 +277,19 @@ OPERATION(Gaussian, Out y; int size; Dice dice;) {
 }
 
 // Exactly `count` places of each row get `chosen`: those that a random permutation (a Feistel network) puts first.
+// An item is a vector of a row.
 OPERATION(RandomMask, Out y; int size; int count; float chosen; float others; Dice dice;) {
-    int row = item;
-    uint place = take(&row, a->size);
-    const uint key = roll(PASS, a->dice, row), width = (33 - clz(a->size)) / 2, low = (1u << width) - 1;
-    do {
+    const int i = take(&item, tiles(a->size, LANES)) * LANES;
+    const uint key = roll(PASS, a->dice, item), size = a->size, width = (33 - clz(size)) / 2, low = (1u << width) - 1;
+    bits place = min(WIDE(convert_uint)(LANE) + (uint)i, size - 1), found = size;
+    do {  // the network permutes a power of 4, so each lane repeats it until it lands inside the row
         for (uint round = 0; round < 6; round++) {
-            uint mixed = key + (((place & low) << 3) | round) * 0x9E3779B9u;
+            bits mixed = key + (((place & low) << 3) | round) * 0x9E3779B9u;
             place = ((place & low) << width) | (((place >> width) ^ SCRAMBLE(mixed)) & low);
         }
-    } while (place >= (uint)a->size);
-    AT(a->y)[item] = place < (uint)a->count ? a->chosen : a->others;
+        found = found < size ? found : place;
+    } while (largest(found < size ? (real)0 : (real)1) > 0.0f);
+    store(AT(a->y) + item * a->size + i, a->size - i, found < (uint)a->count ? (real)a->chosen : (real)a->others);
 }
 
 // ---------------------------------------------------------------------------------------------------------------------

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...description import NONE
-from ..buffers import CBufferFloat, constant
+from ..buffers import CBufferFloat, constant, tiles
 from ..graph import Graph, Node, Sweep, Tensor, summing
 from ..operations import Operation
 
@@ -83,7 +83,8 @@ def random_mask(graph: Graph, size: int, count: int, chosen: float = 1, others: 
         return Tensor(graph, size, constant(np.tile(np.where(np.arange(size) < count, chosen, others), graph.streams)))
     y = Tensor(graph, size)
     arguments = {"size": size, "count": count, "chosen": chosen, "others": others, "dice": graph.dice()}
-    return y.made_by([], [Operation("RandomMask", y.total, y.total * 25, y=y.value, **arguments)])
+    items = graph.streams * tiles(size, graph.tiling.lanes)
+    return y.made_by([], [Operation("RandomMask", items, y.total * 6, y=y.value, **arguments)])
 
 
 def vae(x: Tensor, noise: Tensor | None, divergence_weight: float) -> Tensor:
