@@ -81,6 +81,8 @@ class Windows:
     def _backwards(self, table: Floats, newest: ArrayLike, ahead: int, count: int) -> Floats:
         indexes = np.asarray(newest, np.intp)
         last = len(table) - 1 - ahead
+        if not indexes.ndim and self.first <= (index := int(indexes)) <= last:
+            return table[index + ahead - count + 1 : index + ahead + 1][::-1].flatten()  # Test's one bar, quickly
         if indexes.size and not self.first <= indexes.min() <= indexes.max() <= last:
             raise IndexError(f"newest bars {indexes.min()}..{indexes.max()} are outside {self.first}..{last}")
         rows = table.take(indexes[..., None] + np.arange(ahead, ahead - count, -1), axis=0)

@@ -93,8 +93,17 @@ class Trader:
         check_time_frame(closed, self.record)
         if self._newest is not None and len(closed) and closed.time[-1] < self._newest:
             raise InputError(f"the bars end before those of the last decision: {closed}")
-        self.state, self.times = self._window.update(closed)
-        newest = int(closed.time[-1])
+        state, times = self._window.update(closed)
+        if quote is None:
+            bid = float(closed.close[-1])
+            quote = Quote(bid, bid + float(spreads(closed[-1:], self.symbol)[0]) * self.symbol.point)
+        return self.respond(state, times, int(closed.time[-1]), closed.period, account, quote)
+
+    def respond(
+        self, state: Floats, times: Floats, newest: int, period: int, account: Account, quote: Quote
+    ) -> Decision:
+        """`decide`, for a state that is already made. `newest` is the opening time of its newest bar."""
+        self.state, self.times = state, times
         if newest != self._newest:
             output = self.nets.forecast(self.state, self.times)
             self.forecast = output.reshape(self.rules.horizon, -1)[::-1] if self._forecasts else None
@@ -102,10 +111,7 @@ class Trader:
         self._account = account
         self.account_vector = account_vector(account, self._previous, newest, self.rules)
         self.action = self.nets.act(self.account_vector)[0]
-        if quote is None:
-            bid = float(closed.close[-1])
-            quote = Quote(bid, bid + float(spreads(closed[-1:], self.symbol)[0]) * self.symbol.point)
-        return decide(self.action, account, quote, self.symbol, closed.period, self.rules)
+        return decide(self.action, account, quote, self.symbol, period, self.rules)
 
 
 def account_row(account: Account, bar_time: int) -> Any:

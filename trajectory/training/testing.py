@@ -13,7 +13,7 @@ from tqdm import tqdm
 from neuronet.errors import InputError
 
 from ..market.bars import Bars, Moment, format_time
-from ..market.features import first_newest, require_bars
+from ..market.features import Windows, first_newest, require_bars
 from ..market.indicators import IndicatorSettings
 from ..report import write_report
 from ..store import TrajectoryWriter
@@ -48,6 +48,7 @@ def run_test(
     rows = traded_range(bars, start, end, record, rules.history, trader.indicators)
     bars = bars[: rows.stop]
     broker = Broker(bars, trader.symbol, terms, rows.start)
+    windows = Windows(bars, rules.history, 0, trader.indicators)
     actions, forecasts = np.empty((len(rows), 6), np.float32), np.empty((len(rows), rules.horizon), np.float32)
     with ExitStack() as stack:
         if out is not None:
@@ -59,13 +60,14 @@ def run_test(
             if step == max(len(rows) - WATCHED_BARS, 0):
                 spikes = stack.enter_context(trader.nets.encoder.record(*blocks))
             account, newest = broker.account, broker.newest
-            broker.step(trader.decide(bars[: newest + 1], account, broker.quote))
+            state, times, time = windows.state(newest), windows.times(newest), int(bars.time[newest])
+            broker.step(trader.respond(state, times, time, bars.period, account, broker.quote))
             actions[step] = trader.action
             if trader.forecast is not None:
                 forecasts[step] = trader.forecast[:, 0]
             if out is not None:
                 gain = (broker.account.equity - account.equity) / rules.etalon_balance
-                writer.append(trader.state, account_row(account, int(bars.time[newest])), trader.action, gain)
+                writer.append(state, account_row(account, time), trader.action, gain)
     result = Result.of(
         broker,
         actions,
