@@ -161,7 +161,7 @@ class CNet:
             if isinstance(last, CNeuronSoftMaxOCL):
                 error = -np.abs(wanted) @ np.log(np.maximum(y, 1e-37)) / (max(last.heads, 1) * self.streams)
             else:
-                error = np.mean(np.square(wanted - y))
+                error = np.square(wanted - y).sum() / len(y)
             self._errors_counted = min(self._errors_counted + 1, ERROR_AVERAGING)
             self.recent_average_error += (float(error) - self.recent_average_error) / self._errors_counted
 
@@ -195,8 +195,7 @@ class CNet:
     def _checked(self, values: Values, size: int, what: str) -> Floats | CBufferFloat:
         if not isinstance(values, CBufferFloat):
             try:
-                with np.errstate(over="ignore"):
-                    values = np.array(values, np.float32, order="C", ndmin=1)
+                values = _as_floats(values)
             except (TypeError, ValueError) as error:
                 raise InputError(f"{what} is not an array of numbers: {error}") from None
             if not np.isfinite(values).all():
@@ -358,6 +357,11 @@ class CNet:
             yield traces
         finally:
             self._traces.remove(traces)
+
+
+@np.errstate(over="ignore")
+def _as_floats(values: ArrayLike) -> Floats:
+    return np.array(values, np.float32, order="C", ndmin=1)
 
 
 def _finite(layer: CNeuronBaseOCL, arrays: list[Floats]) -> list[Floats]:

@@ -12,6 +12,9 @@ DEFAULT_RATE = 3e-4
 BETA1, BETA2 = float(np.float32(0.9)), float(np.float32(0.999))
 LAST_STEP = 2**31 - 1  # the file holds it as an int32
 
+_COUNTS = np.maximum(np.arange(1 << 15), 1)
+_BIAS_CORRECTIONS = np.sqrt(1 - BETA2**_COUNTS) / (1 - BETA1**_COUNTS)  # Adam's, by step; the last is 1 in float32
+
 Slots = NDArray[np.intp]
 
 
@@ -51,6 +54,7 @@ class Clock:
         self.rates = np.full(len(self.t), DEFAULT_RATE)
         self._batches = np.array([layer.batch for layer in self.learners], np.int64)
         self._is_adam, self._is_ls = np.isin(self._rules, (ADAM, ADAM_MINI)), np.equal(self._rules, LS)
+        self._has_ls = LS in self._rules
         self.counts, self.averaging = np.array(self._first_counts, np.int64).reshape(-1, 2).T.copy()
         self.forward_buffer.size += len(self.counts)
         self.backward_buffer.size += len(self.t)
@@ -61,18 +65,23 @@ class Clock:
         mixed = (self.seed * 0x9E3779B97F4A7C15 + self.passes) * 0xD1342543DE82EF95 % 2**64
         values.view(np.uint32)[0] = (mixed ^ mixed >> 32) & 0xFFFFFFFF
         self.passes += 1
-        self.counts[adapting] = np.minimum(self.counts[adapting] + streams, self.averaging[adapting])
+        if adapting.size:
+            self.counts[adapting] = np.minimum(self.counts[adapting] + streams, self.averaging[adapting])
         return values
 
     def tick_backward(self, learning: Slots) -> Floats:
-        t, is_adam, is_ls = self.t[learning], self._is_adam[learning], self._is_ls[learning]
-        counted = np.maximum(t, 1)
-        steps = self.rates[learning] * self.rate_scale
-        steps = np.where(is_adam, steps * np.sqrt(1 - BETA2**counted) / (1 - BETA1**counted), steps)
-        due = is_ls & (t >= self._batches[learning])
-        self.t[learning] = np.where(due, 0, np.minimum(t + (is_adam | is_ls), LAST_STEP))
+        t, is_adam = self.t[learning], self._is_adam[learning]
+        steps = self.rates[learning] * (
+            self.rate_scale * _BIAS_CORRECTIONS.take(np.where(is_adam, t, LAST_STEP), mode="clip")
+        )
+        counting = is_adam
+        if self._has_ls:
+            is_ls = self._is_ls[learning]
+            due = is_ls & (t >= self._batches[learning])
+            t[due], steps[is_ls & ~due], counting = 0, -1, is_adam | (is_ls & ~due)
+        self.t[learning] = np.minimum(t + counting, LAST_STEP)
         values = np.zeros(self.backward_buffer.size, np.float32)
-        values[learning] = np.where(is_ls & ~due, -1, steps)
+        values[learning] = steps
         return values
 
     def store_steps(self) -> None:

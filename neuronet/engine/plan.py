@@ -63,6 +63,7 @@ class Launches:
         with device.explaining("uploading a plan"):
             self._table = cl.Buffer(device.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=words)
             self._kernel = cl.Kernel(device.program, "RunOperations")
+            self._kernel.set_scalar_arg_dtypes([None, None, None, np.int32])  # makes set_args ten times faster
 
     def __len__(self) -> int:
         return len(self._ranges)
@@ -71,7 +72,7 @@ class Launches:
         cl, memory, kernel = opencl(), self._memory, self._kernel
         enqueue, events = cl.enqueue_nd_range_kernel, []
         try:
-            kernel.set_args(memory.buffer, scratch, self._table, np.int32(self._operation_starts[memory.parity]))
+            kernel.set_args(memory.buffer, scratch, self._table, self._operation_starts[memory.parity])
             for sizes in self._ranges:
                 events.append(enqueue(queue, kernel, *sizes))
         except cl.Error as error:
