@@ -70,7 +70,7 @@ class COpenCLMy:
         if tiling not in TILINGS:
             raise DeviceError(f"the tiling must be one of {', '.join(TILINGS)}, not {tiling!r}")
         self.tiling = TILINGS[tiling]
-        options = ["-cl-std=CL1.2", "-cl-denorms-are-zero", *self.tiling.options]
+        options = ["-cl-std=CL1.2", "-cl-denorms-are-zero", "-w", *self.tiling.options]
         if device.type == cl.device_type.CPU and device.platform.name.startswith(_PREFETCHING):
             options.append("-DPREFETCH")
 
