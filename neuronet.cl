@@ -281,7 +281,7 @@ OPERATION(Gaussian, Out y; int size; Dice dice;) {
 OPERATION(RandomMask, Out y; int size; int count; float chosen; float others; Dice dice;) {
     const int i = take(&item, tiles(a->size, LANES)) * LANES;
     const uint key = roll(PASS, a->dice, item), size = a->size, width = (33 - clz(size)) / 2, low = (1u << width) - 1;
-    bits place = min(WIDE(convert_uint)(LANE) + (uint)i, size - 1), found = size;
+    bits place = min(WIDE(convert_uint)(LANE) + (uint)i, (bits)(size - 1)), found = size;
     do {  // the network permutes a power of 4, so each lane repeats it until it lands inside the row
         for (uint round = 0; round < 6; round++) {
             bits mixed = key + (((place & low) << 3) | round) * 0x9E3779B9u;
