@@ -12,8 +12,8 @@ from trajectory.training import Trader, run_test
 from trajectory.training.lessons import Lessons, Scales
 from trajectory.training.nets import Nets
 from trajectory.training.offline import _Course
-from trajectory.training.start import prepare
-from trajectory.training.step import train_actor, train_critic
+from trajectory.training.start import prepare, set_rates
+from trajectory.training.step import StudyStep, train_actor, train_critic
 
 from .samples import BARS, END, MODEL, changed_from, neuronet, train, weights
 
@@ -79,6 +79,18 @@ def test_a_new_latent_marks_its_newest_row(name):
     rows = model.nets["actor"][2].units[1]
     marks = nets.encoder.layers[model.latent_layer].output.numpy().reshape(8, rows, -1)[..., 0]
     assert (marks[:, :1] > marks[:, 1:] + 0.5).all()
+
+
+def test_spiking_brains_blocks_share_their_rate():
+    def first_move(blocks):
+        nets, lessons = new_nets(model := resolve_model("SpikingBrain", SMALL | {"AttentionLayers": str(blocks)}))
+        set_rates(model, nets.by_name, lessons.scales)
+        filters, lesson = nets.encoder.layers[4].time_attention.conv.filters, next(lessons.epoch(0, 0))
+        before = filters.numpy()
+        StudyStep(nets, lessons.scales)(lesson, lambda action: lessons.reward(lesson, action))
+        return abs(filters.numpy() - before).max()
+
+    assert first_move(3) == pytest.approx(first_move(1) / 3, rel=0.02)
 
 
 def test_the_actor_follows_the_critics_value_whatever_its_error():

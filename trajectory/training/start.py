@@ -64,13 +64,15 @@ def prepare(model: Model, nets: Mapping[str, nn.CNet], scales: Scales, fresh: se
 
 def set_rates(model: Model, nets: Mapping[str, nn.CNet], scales: Scales, freeze_body: bool = False) -> None:
     if encoder := nets.get("encoder"):
+        # SpikingBrain's blocks all add to one path and then shrink it, so together they would wear the mark away.
+        body_rate = BODY_RATE / max(len(list(_inside(encoder, nn.CNeuronSpikingBrain))), 1)
         for number, layer in enumerate(encoder.layers[1:], 1):
             if number > model.latent_layer:
                 _set_head_rate(encoder, layer)
             elif isinstance(layer, nn.CMamba4CastEmbeding):
                 encoder.set_learning_rate(EMBEDDING_RATE, number)
             else:
-                encoder.set_learning_rate(0 if freeze_body else BODY_RATE, number)
+                encoder.set_learning_rate(0 if freeze_body else body_rate, number)
     if stfs := nets.get("stfs"):
         for layer in stfs.layers[1:]:
             _set_head_rate(stfs, layer)
