@@ -25,10 +25,10 @@ CASES = {
 FIGURES = ("forecast_skill", "trades", "net_profit", "random_rank", "edge")
 
 
-def learn(model, case, seed, full_size, epochs):
+def learn(model, case, seed, full_size):
     market, rho, frozen = CASES[case]
     bars, start = market(TRAINING_BARS + TEST_BARS, rho, seed), time.perf_counter()
-    settings = StudySettings(end=bars.time[TRAINING_BARS], epochs=epochs, freeze_body=frozen)
+    settings = StudySettings(end=bars.time[TRAINING_BARS], freeze_body=frozen)
     with tempfile.TemporaryDirectory() as folder:
         record = study(resolve_model(model, {} if full_size else SMALL), bars, Symbol(), folder, settings)
         summary = run_test(Trader(folder), bars).summary()
@@ -41,13 +41,12 @@ def learn(model, case, seed, full_size, epochs):
 @click.option("--case", "cases", multiple=True, type=click.Choice(list(CASES)), help="[default: all]")
 @click.option("--markets", default=3, show_default=True, help="Of each case, with seeds from 0.")
 @click.option("--full-size", is_flag=True, help="The models' own constants, not the small ones.")
-@click.option("--epochs", default=StudySettings().epochs, show_default=True)
 @click.option("--workers", default=1, show_default=True, help="Runs side by side.")
-def main(models, cases, markets, full_size, epochs, workers):
+def main(models, cases, markets, full_size, workers):
     """Prints a line of JSON for each run of MODELS (default: the four)."""
     runs = product(cases or CASES, range(markets), models or MODEL_NAMES)
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        for job in [pool.submit(learn, model, case, seed, full_size, epochs) for case, seed, model in runs]:
+        for job in [pool.submit(learn, model, case, seed, full_size) for case, seed, model in runs]:
             print(json.dumps(job.result()), flush=True)
 
 
